@@ -1,0 +1,7 @@
+//! A single-node, vectorised SQL engine that keeps every core busy whatever the data looks like.
+
+#![deny(unsafe_code)]
+
+mod error;
+
+pub use error::{Error, ErrorKind, Result};
