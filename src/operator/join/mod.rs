@@ -1,0 +1,5 @@
+//! Joins.
+
+mod kind;
+
+pub use kind::{JoinKind, Side};

@@ -1,0 +1,150 @@
+//! A column of one batch: flat values, one repeated value, or codes into a dictionary.
+
+use std::sync::Arc;
+
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+
+use super::{Flat, Physical, Scalar, Values, gather};
+
+/// How a vector's rows map to its entries.
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// Row `i` is entry `i`.
+    Flat,
+    /// Every row is the only entry.
+    Constant,
+    /// Row `i` is entry `codes[i]`. Entries may repeat or go unused, and a NULL is an entry like any other.
+    Dictionary(ScalarBuffer<u32>),
+}
+
+/// A column of one batch. Cloning is cheap, and the address of the entries identifies a dictionary across batches.
+#[derive(Clone, Debug)]
+pub struct Vector {
+    entries: Arc<Flat>,
+    shape: Shape,
+    len: usize,
+}
+
+impl<F: Into<Flat>> From<F> for Vector {
+    fn from(flat: F) -> Self {
+        Self::shared(Arc::new(flat.into()))
+    }
+}
+
+impl Vector {
+    pub fn shared(flat: Arc<Flat>) -> Self {
+        Self { len: flat.len(), entries: flat, shape: Shape::Flat }
+    }
+
+    pub fn constant(value: &Scalar, physical: Physical, len: usize) -> Self {
+        Self::repeat(Flat::from_scalars(std::slice::from_ref(value), physical), len)
+    }
+
+    /// The single value of `entry`, `len` times.
+    pub fn repeat(entry: Flat, len: usize) -> Self {
+        debug_assert_eq!(entry.len(), 1);
+        Self { entries: Arc::new(entry), shape: Shape::Constant, len }
+    }
+
+    pub fn dictionary(entries: Arc<Flat>, codes: impl Into<ScalarBuffer<u32>>) -> Self {
+        let codes = codes.into();
+        Self { entries, len: codes.len(), shape: Shape::Dictionary(codes) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    pub fn entries(&self) -> &Arc<Flat> {
+        &self.entries
+    }
+
+    pub fn physical(&self) -> Physical {
+        self.entries.values.physical()
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self.shape, Shape::Constant)
+    }
+
+    /// The same shape over other entries, which stand one for one for the present ones.
+    pub fn with_entries(&self, entries: Arc<Flat>) -> Self {
+        debug_assert_eq!(entries.len(), self.entries.len());
+        Self { entries, shape: self.shape.clone(), len: self.len }
+    }
+
+    /// The entry that holds `row`.
+    #[inline(always)]
+    pub fn entry(&self, row: usize) -> usize {
+        match &self.shape {
+            Shape::Flat => row,
+            Shape::Constant => 0,
+            Shape::Dictionary(codes) => codes[row] as usize,
+        }
+    }
+
+    pub fn scalar(&self, row: usize) -> Scalar {
+        self.entries.scalar(self.entry(row))
+    }
+
+    /// One value for each row.
+    pub fn flat(&self) -> Arc<Flat> {
+        match &self.shape {
+            Shape::Flat => self.entries.clone(),
+            Shape::Constant => Arc::new(self.entries.take(&vec![0; self.len])),
+            Shape::Dictionary(codes) => Arc::new(self.entries.take(codes)),
+        }
+    }
+
+    /// Whether work on each entry, spread by the codes, is cheaper than work on each row.
+    pub fn has_few_entries(&self) -> bool {
+        !matches!(self.shape, Shape::Flat) && self.entries.len() <= self.len
+    }
+
+    /// The vector with no more entries than rows, and nested values packed: the form that kernels work on.
+    pub fn simple(&self) -> Self {
+        let simple = if self.has_few_entries() { self.clone() } else { Self::shared(self.flat()) };
+        match simple.entries.values {
+            Values::Nested(_) => simple.with_entries(Arc::new(simple.entries.packed().into_owned())),
+            _ => simple,
+        }
+    }
+
+    /// Turns one bit for each entry into one for each row.
+    pub fn spread(&self, by_entry: &BooleanBuffer) -> BooleanBuffer {
+        match &self.shape {
+            Shape::Flat => by_entry.clone(),
+            Shape::Constant if by_entry.value(0) => BooleanBuffer::new_set(self.len),
+            Shape::Constant => BooleanBuffer::new_unset(self.len),
+            Shape::Dictionary(codes) => gather::take_bits(by_entry, codes),
+        }
+    }
+
+    /// The validity of each row; `None` if no row is NULL.
+    pub fn nulls(&self) -> Option<NullBuffer> {
+        let by_entry = self.entries.nulls.as_ref()?;
+        Some(NullBuffer::new(self.spread(by_entry.inner()))).filter(|nulls| nulls.null_count() > 0)
+    }
+
+    /// The values at `rows`, in that order.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        match &self.shape {
+            Shape::Flat => self.entries.take(rows).into(),
+            Shape::Constant => Self { len: rows.len(), ..self.clone() },
+            Shape::Dictionary(codes) => Self::dictionary(self.entries.clone(), gather::take(codes, rows)),
+        }
+    }
+
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        match &self.shape {
+            _ if len == self.len => self.clone(),
+            Shape::Flat => self.entries.slice(offset, len).into(),
+            Shape::Constant => Self { len, ..self.clone() },
+            Shape::Dictionary(codes) => Self::dictionary(self.entries.clone(), codes.slice(offset, len)),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Sets of keys that many workers fill at once and then test against: an exact bitmap and a Bloom filter.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::buffer::BooleanBuffer;
+
+use super::shared::AtomicWords;
+use super::simd::{self, simd};
+use super::{Int, Values, mask, with_ints};
+use crate::error::Result;
+use crate::runtime::Memory;
+
+/// Tables larger than this miss the second-level cache, so their entries are prefetched.
+pub const CACHED_BYTES: usize = 512 << 10;
+
+/// A set of integers from a narrow range, which can also number them densely in ascending order.
+pub struct KeyBitmap {
+    least: i64,
+    /// The offset from `least` that stands for every value out of range. Its bit is never set.
+    outside: u32,
+    /// In each word, the low half has a bit for each of 32 keys, and the high half counts the keys before them.
+    words: AtomicWords<u64>,
+}
+
+impl KeyBitmap {
+    /// The bytes of a bitmap for this range; `None` if no bitmap can cover it.
+    pub fn bytes_for(least: i128, greatest: i128) -> Option<usize> {
+        i64::try_from(least).and(i64::try_from(greatest)).ok()?;
+        Some((u32::try_from(greatest - least + 1).ok()? as usize / 32 + 1) * 8)
+    }
+
+    /// An empty set, for a range that [`Self::bytes_for`] accepts.
+    pub fn new(least: i128, greatest: i128, memory: &Memory) -> Result<Self> {
+        let outside = (greatest - least + 1) as u32;
+        let words = AtomicWords::zeroed(memory, "key bitmap", outside as usize / 32 + 1)?;
+        Ok(Self { least: least as i64, outside, words })
+    }
+
+    /// The size of the range.
+    pub fn span(&self) -> usize {
+        self.outside as usize
+    }
+
+    /// The distance of each value from the start of the range, or the range's size if it lies outside.
+    pub fn offsets(&self, values: &Values) -> Vec<u32> {
+        let (least, outside) = (self.least, u64::from(self.outside));
+        with_ints!(values, ints => simd!(simd::collect(ints.iter().map(|&int| {
+            let narrow = int.cast::<i64>();
+            let offset = if i128::from(narrow) == int.wide() { narrow.wrapping_sub(least) as u64 } else { outside };
+            offset.min(outside) as u32
+        }))))
+    }
+
+    /// Adds the values that lie within the range.
+    pub fn insert(&self, values: &Values) {
+        let words = self.words.atomics();
+        let offsets = self.offsets(values);
+        // Neighbouring keys often share a word, and then one atomic update serves them all.
+        let (mut index, mut bits) = (0, 0u64);
+        let flush = |index: usize, bits: u64| {
+            if words[index].load(Relaxed) & bits != bits {
+                words[index].fetch_or(bits, Relaxed);
+            }
+        };
+        for (row, &offset) in offsets.iter().enumerate().filter(|(_, offset)| **offset != self.outside) {
+            simd::prefetch(words, offsets.get(row + 16).map_or(0, |ahead| *ahead as usize / 32));
+            if offset as usize / 32 != index {
+                flush(index, bits);
+                (index, bits) = (offset as usize / 32, 0);
+            }
+            bits |= 1 << (offset % 32);
+        }
+        flush(index, bits);
+    }
+
+    /// Numbers the keys, once all are in, and says how many there are.
+    pub fn finish(&mut self) -> usize {
+        let words = self.words.values_mut();
+        simd!({
+            let mut count = 0u64;
+            for word in words {
+                *word |= count << 32;
+                count += u64::from((*word as u32).count_ones());
+            }
+            count as usize
+        })
+    }
+
+    pub fn contains(&self, values: &Values) -> BooleanBuffer {
+        self.contains_offsets(&self.offsets(values))
+    }
+
+    pub fn contains_offsets(&self, offsets: &[u32]) -> BooleanBuffer {
+        let words = self.words.atomics();
+        simd!(mask::test(offsets, |offset| words[offset as usize / 32].load(Relaxed) as u32 >> (offset % 32) & 1 != 0))
+    }
+
+    /// How many keys lie before each offset.
+    pub fn ranks(&self, offsets: &[u32]) -> Vec<u32> {
+        simd!(simd::collect(offsets.iter().map(|&offset| self.rank(offset))))
+    }
+
+    #[inline(always)]
+    fn rank(&self, offset: u32) -> u32 {
+        let word = self.words.atomics()[offset as usize / 32].load(Relaxed);
+        (word >> 32) as u32 + (word as u32 & !(u32::MAX << (offset % 32))).count_ones()
+    }
+
+    pub fn has_any_between(&self, least: i128, greatest: i128) -> bool {
+        let offset = |key: i128| key.saturating_sub(self.least.into()).clamp(0, self.outside.into()) as u32;
+        self.rank(offset(least)) < self.rank(offset(greatest.saturating_add(1)))
+    }
+}
+
+/// A set of hashes with a few false positives. Each hash sets four bits of one word.
+pub struct Bloom {
+    words: AtomicWords<u64>,
+}
+
+impl Bloom {
+    /// Twelve to twenty-four bits a key: under 2% false positives.
+    pub fn new(keys: usize, memory: &Memory) -> Result<Self> {
+        Ok(Self { words: AtomicWords::zeroed(memory, "Bloom filter", (keys * 12 / 64).next_power_of_two())? })
+    }
+
+    #[inline(always)]
+    fn bits(hash: u64) -> u64 {
+        1 << (hash >> 58) | 1 << (hash >> 52 & 63) | 1 << (hash >> 46 & 63) | 1 << (hash >> 40 & 63)
+    }
+
+    pub fn insert(&self, hashes: &[u64]) {
+        let words = self.words.atomics();
+        let index = |hash: u64| hash as usize & (words.len() - 1);
+        for (row, &hash) in hashes.iter().enumerate() {
+            simd::prefetch(words, hashes.get(row + 16).map_or(0, |&ahead| index(ahead)));
+            if words[index(hash)].load(Relaxed) & Self::bits(hash) != Self::bits(hash) {
+                words[index(hash)].fetch_or(Self::bits(hash), Relaxed);
+            }
+        }
+    }
+
+    pub fn contains(&self, hashes: &[u64]) -> BooleanBuffer {
+        let words = self.words.atomics();
+        let found = simd::collect(hashes.iter().map(|&hash| words[hash as usize & (words.len() - 1)].load(Relaxed)));
+        simd!(mask::test_pairs(hashes, &found, |hash, word| Self::bits(hash) & !word == 0))
+    }
+}

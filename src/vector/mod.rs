@@ -1,0 +1,31 @@
+//! Types, vectors, batches, hashing and SIMD kernels.
+//!
+//! Every SQL type is held in one of few physical forms ([`Values`]), so a kernel is written once per form. The
+//! width of an integer form may change from batch to batch; equal values compare and hash equally across widths.
+
+mod batch;
+mod column;
+mod concat;
+mod flat;
+pub mod gather;
+pub mod hash;
+mod int;
+mod key_set;
+pub mod mask;
+mod morsel;
+mod scalar;
+pub mod shared;
+pub mod simd;
+mod text;
+mod types;
+
+pub use batch::Batch;
+pub use column::{Shape, Vector};
+pub use flat::{Flat, Values};
+pub use int::{Int, Width, int_bounds};
+pub(crate) use int::{with_ints, with_width};
+pub use key_set::{Bloom, CACHED_BYTES, KeyBitmap};
+pub use morsel::{BatchList, Morsel};
+pub use scalar::{Scalar, float_order_key};
+pub use text::{INLINE_BYTES, MAX_TEXT_BYTES, TextBuilder, Texts, View};
+pub use types::{DataType, Field, Interval, MAX_PRECISION, Physical};

@@ -1,0 +1,173 @@
+//! Byte strings as 16-byte views, laid out as Arrow's view arrays are.
+//!
+//! Invariant: the bytes of a view past an inline value are zero, so two short values are equal exactly when their
+//! views are.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow::buffer::{Buffer, ScalarBuffer};
+
+/// A value this short lives in its view.
+pub const INLINE_BYTES: usize = 12;
+/// The longest value, and the largest heap, that a view can address.
+pub const MAX_TEXT_BYTES: usize = i32::MAX as usize;
+
+/// The fields of a view: the length, then either the value or its first four bytes, its heap and its offset there.
+pub trait View: Copy {
+    /// The view of `bytes`, which lie at `offset` in heap number `heap` if they are too long to be inline.
+    fn of(bytes: &[u8], heap: u32, offset: u32) -> Self;
+    fn length(self) -> usize;
+    fn is_inline(self) -> bool;
+    /// The first four bytes, padded with zeros, as a number that orders as they do.
+    fn prefix(self) -> u32;
+    fn heap(self) -> usize;
+    fn offset(self) -> usize;
+    /// The same long value at another place.
+    fn moved_to(self, heap: u32, offset: u32) -> Self;
+}
+
+impl View for u128 {
+    #[inline(always)]
+    fn of(bytes: &[u8], heap: u32, offset: u32) -> Self {
+        let len = bytes.len();
+        let word = |at: usize| u128::from(u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]));
+        let byte = |at: usize| u128::from(bytes[at]) << (8 * at);
+        // Overlapping loads, since a copy of variable length is a call.
+        let body = match len {
+            0 => 0,
+            1..4 => byte(0) | byte(len / 2) | byte(len - 1),
+            4..8 => word(0) | word(len - 4) << (8 * (len - 4)),
+            8..=INLINE_BYTES => word(0) | word(4) << 32 | word(len - 4) << (8 * (len - 4)),
+            _ => word(0) | u128::from(heap) << 32 | u128::from(offset) << 64,
+        };
+        len as u128 | body << 32
+    }
+
+    #[inline(always)]
+    fn length(self) -> usize {
+        self as u32 as usize
+    }
+
+    #[inline(always)]
+    fn is_inline(self) -> bool {
+        self.length() <= INLINE_BYTES
+    }
+
+    #[inline(always)]
+    fn prefix(self) -> u32 {
+        ((self >> 32) as u32).swap_bytes()
+    }
+
+    #[inline(always)]
+    fn heap(self) -> usize {
+        (self >> 64) as u32 as usize
+    }
+
+    #[inline(always)]
+    fn offset(self) -> usize {
+        (self >> 96) as usize
+    }
+
+    #[inline(always)]
+    fn moved_to(self, heap: u32, offset: u32) -> Self {
+        u128::from(self as u64) | u128::from(heap) << 64 | u128::from(offset) << 96
+    }
+}
+
+/// A run of byte strings.
+#[derive(Clone, Debug)]
+pub struct Texts {
+    pub views: ScalarBuffer<u128>,
+    pub heaps: Arc<[Buffer]>,
+}
+
+impl Texts {
+    pub fn len(&self) -> usize {
+        self.views.len()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> &[u8] {
+        self.bytes(&self.views[index])
+    }
+
+    /// The value of a view that points into these heaps.
+    #[inline(always)]
+    pub fn bytes<'a>(&'a self, view: &'a u128) -> &'a [u8] {
+        if view.is_inline() {
+            &bytemuck::bytes_of(view)[4..4 + view.length()]
+        } else {
+            &self.heaps[view.heap()][view.offset()..view.offset() + view.length()]
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.views.iter().map(|view| self.bytes(view))
+    }
+
+    /// Other views into the same heaps.
+    pub fn with_views(&self, views: impl Into<ScalarBuffer<u128>>) -> Self {
+        Self { views: views.into(), heaps: self.heaps.clone() }
+    }
+
+    /// The bytes of the values that are not inline.
+    pub fn heap_bytes(&self) -> usize {
+        self.views.iter().map(|view| if view.is_inline() { 0 } else { view.length() }).sum()
+    }
+
+    #[inline(always)]
+    pub fn equals(&self, index: usize, other: &Texts, other_index: usize) -> bool {
+        let (a, b) = (&self.views[index], &other.views[other_index]);
+        if a.is_inline() { a == b } else { *a as u64 == *b as u64 && self.bytes(a) == other.bytes(b) }
+    }
+
+    #[inline(always)]
+    pub fn compare(&self, index: usize, other: &Texts, other_index: usize) -> Ordering {
+        let (a, b) = (&self.views[index], &other.views[other_index]);
+        a.prefix().cmp(&b.prefix()).then_with(|| self.bytes(a).cmp(other.bytes(b)))
+    }
+}
+
+impl<B: AsRef<[u8]>> FromIterator<B> for Texts {
+    fn from_iter<I: IntoIterator<Item = B>>(values: I) -> Self {
+        let values = values.into_iter();
+        let mut builder = TextBuilder::with_capacity(values.size_hint().0);
+        values.for_each(|value| builder.push(value.as_ref()));
+        builder.finish()
+    }
+}
+
+/// Copies byte strings into a new [`Texts`].
+#[derive(Default)]
+pub struct TextBuilder {
+    views: Vec<u128>,
+    full_heaps: Vec<Buffer>,
+    heap: Vec<u8>,
+}
+
+impl TextBuilder {
+    pub fn with_capacity(values: usize) -> Self {
+        Self { views: Vec::with_capacity(values), ..Self::default() }
+    }
+
+    /// Adds a value of at most [`MAX_TEXT_BYTES`].
+    #[inline]
+    pub fn push(&mut self, value: &[u8]) {
+        if self.heap.len() + value.len() > MAX_TEXT_BYTES {
+            assert!(value.len() <= MAX_TEXT_BYTES, "a text is longer than a view can address");
+            self.full_heaps.push(std::mem::take(&mut self.heap).into());
+        }
+        self.views.push(u128::of(value, self.full_heaps.len() as u32, self.heap.len() as u32));
+        if value.len() > INLINE_BYTES {
+            self.heap.extend_from_slice(value);
+        }
+    }
+
+    pub fn finish(mut self) -> Texts {
+        if !self.heap.is_empty() {
+            self.full_heaps.push(self.heap.into());
+        }
+        Texts { views: self.views.into(), heaps: self.full_heaps.into() }
+    }
+}
