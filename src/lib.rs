@@ -3,5 +3,7 @@
 #![deny(unsafe_code)]
 
 mod error;
+mod runtime;
+mod settings;
 
 pub use error::{Error, ErrorKind, Result};

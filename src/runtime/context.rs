@@ -1,0 +1,121 @@
+//! One statement's handle on the runtime: it starts stages, and keeps their record.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::job::{JobState, cancellation};
+use super::memory::MemoryPool;
+use super::record::Run;
+use super::this_thread::{self, Mode};
+use super::worker::Workers;
+use super::{Counters, Decision, Job, Memory, StageRecord, Step, Task, catch_panic, scoped};
+use crate::error::Result;
+use crate::settings::Settings;
+
+/// Everything that one statement runs with.
+pub struct Context {
+    pub settings: Arc<Settings>,
+    pub memory: Memory,
+    pub counters: Counters,
+    run: Arc<Run>,
+    workers: Arc<Workers>,
+}
+
+impl Context {
+    pub(super) fn new(settings: Arc<Settings>, workers: Arc<Workers>, pool: Arc<MemoryPool>) -> Self {
+        let run = Arc::new(Run::new(&settings));
+        let counters = run.counters.clone();
+        Self { settings, memory: Memory::new(pool, counters.clone()), counters, run, workers }
+    }
+
+    #[cfg(test)]
+    pub fn for_test() -> Arc<Self> {
+        Self::for_test_with(Settings { threads: 2, ..Settings::default() })
+    }
+
+    #[cfg(test)]
+    pub fn for_test_with(settings: Settings) -> Arc<Self> {
+        super::Runtime::new(&settings, super::Topology::new(Vec::new())).unwrap().context(Arc::new(settings))
+    }
+
+    pub fn workers(&self) -> usize {
+        self.workers.count()
+    }
+
+    /// Fails the running stages and all later ones. Each task stops at the end of its current step.
+    pub fn cancel(&self) {
+        self.run.cancelled.store(true, SeqCst);
+        for job in self.workers.scheduler.jobs_of(&self.run) {
+            job.abort(Some(cancellation()));
+        }
+    }
+
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.run.cancelled.load(SeqCst) { Err(cancellation()) } else { Ok(()) }
+    }
+
+    /// Starts tasks as one recorded stage, roughly in the order given, and returns at once.
+    pub fn launch(self: &Arc<Self>, stage: &str, tasks: Vec<Box<dyn Task>>) -> Job {
+        Job::new(JobState::start(&self.workers.scheduler, &self.run, stage, tasks), Arc::clone(&self.workers))
+    }
+
+    /// Runs a tiny stage on the caller's thread.
+    pub fn run_here(self: &Arc<Self>, stage: &str, tasks: Vec<Box<dyn Task>>) -> Result<()> {
+        self.in_place(stage, true, tasks, |mut task| {
+            loop {
+                match task.step()? {
+                    Step::More => self.check_cancelled()?,
+                    Step::Done => return Ok(()),
+                    Step::Wait(ticket) => ticket.block(),
+                }
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Applies `work` to each item in parallel, one task each, and returns the results in order.
+    /// A single item runs in place, and so does a call from inside a task, which must not block its worker.
+    pub fn map<I: Send, T: Send>(
+        self: &Arc<Self>,
+        stage: &str,
+        items: Vec<I>,
+        work: impl Fn(I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        if items.len() <= 1 || this_thread::in_task() {
+            return self.in_place(stage, this_thread::in_task(), items, work);
+        }
+        scoped::map(self, stage, items, work)
+    }
+
+    fn in_place<I, T>(&self, stage: &str, in_task: bool, items: Vec<I>, f: impl Fn(I) -> Result<T>) -> Result<Vec<T>> {
+        // Inside a task, the time already belongs to that task.
+        let stage = (!this_thread::in_task() && !items.is_empty()).then(|| self.run.begin_stage(stage));
+        let run_one = |item| {
+            self.check_cancelled()?;
+            let Some(stage) = stage else { return f(item) };
+            let mut record = None;
+            let result = self.run.timed(&mut record, 0, || catch_panic(|| f(item)));
+            self.run.end_task(stage, record);
+            result
+        };
+        this_thread::in_mode(Mode { simd: self.run.simd, in_task }, || items.into_iter().map(run_one).collect())
+    }
+
+    /// Records an adaptive choice for the profile.
+    pub fn decide(&self, rule: &'static str, detail: String) {
+        self.run.decisions.lock().push(Decision { rule, detail });
+    }
+
+    pub fn stages(&self) -> Vec<StageRecord> {
+        self.run.stages.lock().clone()
+    }
+
+    pub fn decisions(&self) -> Vec<Decision> {
+        self.run.decisions.lock().clone()
+    }
+
+    /// Seconds since the statement began, on the clock of its task records.
+    pub fn seconds(&self) -> f64 {
+        self.run.seconds()
+    }
+}

@@ -1,0 +1,59 @@
+//! A statement's event counts, which the profile shows and tests use to prove that a path ran.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)+) => {
+        /// Something that is counted.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter { $($(#[$doc])* $variant,)+ }
+
+        const NAMES: &[&str] = &[$($name),+];
+    };
+}
+
+counters! {
+    // Scheduling.
+    TasksSplit = "tasks_split",
+    TasksStolen = "tasks_stolen",
+    TasksPreempted = "tasks_preempted",
+    TasksOnOwnNode = "tasks_on_own_node",
+    TasksOnOtherNode = "tasks_on_other_node",
+
+    // Memory.
+    BufferBytesReused = "buffer_bytes_reused",
+    BufferBytesFresh = "buffer_bytes_fresh",
+    Evictions = "evictions",
+
+    // Scans.
+
+    // Shuffle and spill.
+
+    // Operators.
+}
+
+/// A handle on one statement's counts. All workers share them, so add once per batch or task, not per row.
+#[derive(Clone)]
+pub struct Counters(Arc<[AtomicU64; NAMES.len()]>);
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self(Arc::new([const { AtomicU64::new(0) }; NAMES.len()]))
+    }
+}
+
+impl Counters {
+    pub fn add(&self, counter: Counter, amount: u64) {
+        self.0[counter as usize].fetch_add(amount, Relaxed);
+    }
+
+    pub fn get(&self, counter: Counter) -> u64 {
+        self.0[counter as usize].load(Relaxed)
+    }
+
+    /// Every counter's name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        NAMES.iter().zip(self.0.iter()).map(|(name, count)| (*name, count.load(Relaxed)))
+    }
+}

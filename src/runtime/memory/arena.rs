@@ -1,0 +1,132 @@
+//! One NUMA node's large buffers, cut from huge-page maps and reused across sizes, because page faults cost more
+//! than most of what is done with a page. Pages land on the node of the worker that first touches them.
+//! Invariant: `warm` is a subset of `free`, and free memory that is not warm reads as zero and is not resident.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use memmap2::{MmapOptions, MmapRaw};
+use parking_lot::Mutex;
+
+use super::ranges::RangeSet;
+
+pub const PAGE: usize = 4 << 10;
+pub const HUGE_PAGE: usize = 2 << 20;
+/// Address space mapped at a time. It costs nothing until touched.
+const MAP_BYTES: usize = 1 << 30;
+
+#[derive(Default)]
+pub struct Arena {
+    space: Mutex<Space>,
+    warm_bytes: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Space {
+    maps: Vec<MmapRaw>,
+    free: RangeSet,
+    /// Free memory that may be resident and dirty.
+    warm: RangeSet,
+}
+
+/// Memory that is the taker's alone until it is given back.
+pub struct Grant {
+    pub start: usize,
+    pub reused_bytes: usize,
+}
+
+impl Arena {
+    /// Whether arenas work here: they need 4 KiB pages that read as zero once discarded.
+    pub fn is_supported() -> bool {
+        cfg!(all(target_os = "linux", target_arch = "x86_64"))
+    }
+
+    /// Takes `bytes`, a multiple of the page size; from resident memory if any piece of it is long enough.
+    pub fn take(&self, bytes: usize, zeroed: bool) -> io::Result<Grant> {
+        let mut space = self.space.lock();
+        let found = match space.warm.first_fit(bytes).or_else(|| space.free.first_fit(bytes)) {
+            Some(found) => found,
+            None => space.map_more(bytes)?,
+        };
+        let taken = found.start..found.start + bytes;
+        let (mut reused_bytes, mut dirty) = (0, Vec::new());
+        space.free.remove(taken.clone(), drop);
+        space.warm.remove(taken.clone(), |piece| {
+            reused_bytes += piece.len();
+            dirty.extend(zeroed.then_some(piece));
+        });
+        // Touching the end of the buffer makes the rest of that huge page resident too.
+        let rest = taken.end..taken.end.next_multiple_of(HUGE_PAGE).min(found.end);
+        if reused_bytes < bytes && !rest.is_empty() {
+            space.warm.remove(rest.clone(), drop);
+            space.warm.insert(rest);
+        }
+        self.warm_bytes.store(space.warm.total(), Relaxed);
+        drop(space);
+        for piece in dirty {
+            // SAFETY: the piece lies in a live map, within the range that was just taken out of the free set.
+            unsafe { std::ptr::with_exposed_provenance_mut::<u8>(piece.start).write_bytes(0, piece.len()) };
+        }
+        Ok(Grant { start: taken.start, reused_bytes })
+    }
+
+    /// # Safety
+    /// `range` must be whole pages that were taken from this arena, and nothing may use them afterwards.
+    pub unsafe fn give_back(&self, range: Range<usize>) {
+        let mut space = self.space.lock();
+        space.free.insert(range.clone());
+        space.warm.insert(range);
+        self.warm_bytes.store(space.warm.total(), Relaxed);
+    }
+
+    pub fn warm_bytes(&self) -> usize {
+        self.warm_bytes.load(Relaxed)
+    }
+
+    /// Returns at least `bytes` of warm memory to the system, if there is as much. High addresses go first, since
+    /// they are reused last.
+    pub fn cool(&self, mut bytes: usize) {
+        let mut space = self.space.lock();
+        while let Some(last) = space.warm.last().filter(|_| bytes > 0) {
+            // A cut inside a huge page would break it into small ones.
+            let start = (last.end.saturating_sub(bytes) / HUGE_PAGE * HUGE_PAGE).max(last.start);
+            // SAFETY: warm memory is free, so nothing refers to it, and the lock keeps it so.
+            unsafe { discard(start..last.end) };
+            space.warm.remove(start..last.end, drop);
+            bytes = bytes.saturating_sub(last.end - start);
+        }
+        self.warm_bytes.store(space.warm.total(), Relaxed);
+    }
+}
+
+impl Space {
+    fn map_more(&mut self, bytes: usize) -> io::Result<Range<usize>> {
+        let usable = bytes.next_multiple_of(HUGE_PAGE).max(MAP_BYTES);
+        // The spare huge page allows aligning the start, and keeps the ranges of two maps from ever touching.
+        let map = MmapRaw::from(MmapOptions::new().len(usable + HUGE_PAGE).no_reserve_swap().map_anon()?);
+        // A kernel without huge pages refuses the advice, and small pages work too.
+        #[cfg(target_os = "linux")]
+        map.advise(memmap2::Advice::HugePage).ok();
+        let start = map.as_mut_ptr().expose_provenance().next_multiple_of(HUGE_PAGE);
+        self.maps.push(map);
+        self.free.insert(start..start + usable);
+        Ok(start..start + usable)
+    }
+}
+
+/// Makes pages read as zero, and no longer resident where the system allows (it does not for locked memory).
+///
+/// # Safety
+/// `range` must be whole pages of a live private anonymous map, which nothing refers to.
+unsafe fn discard(range: Range<usize>) {
+    let start = std::ptr::with_exposed_provenance_mut::<u8>(range.start);
+    // SAFETY: the caller vouches for the range.
+    #[cfg(target_os = "linux")]
+    if unsafe { libc::madvise(start.cast(), range.len(), libc::MADV_DONTNEED) } == 0 {
+        return;
+    }
+    // SAFETY: as above.
+    unsafe { start.write_bytes(0, range.len()) };
+}

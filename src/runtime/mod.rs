@@ -1,0 +1,68 @@
+//! Workers, tasks, memory and counters: what runs a statement, knowing nothing of data types or SQL.
+
+mod context;
+mod counters;
+mod job;
+mod memory;
+mod os;
+mod per_worker;
+mod record;
+mod scheduler;
+mod scoped;
+mod signal;
+mod task;
+#[cfg(test)]
+mod tests;
+mod this_thread;
+mod topology;
+mod worker;
+
+use std::sync::Arc;
+
+pub use context::Context;
+pub use counters::{Counter, Counters};
+pub use job::Job;
+pub use memory::{Evictable, Memory, PoolBuffer, Reservation, format_bytes};
+pub use per_worker::PerWorker;
+pub use record::{Decision, StageRecord, TaskRecord};
+pub use signal::{Signal, Ticket};
+pub use task::{Step, Task, catch_panic};
+pub use this_thread::{current_node, simd_enabled};
+pub use topology::Topology;
+
+use crate::error::Result;
+use crate::settings::Settings;
+use memory::{Janitor, MemoryPool};
+use worker::Workers;
+
+/// The workers and the memory pool of one engine. Its threads are joined when it and its contexts are dropped.
+pub struct Runtime {
+    topology: Topology,
+    workers: Arc<Workers>,
+    pool: Arc<MemoryPool>,
+    _janitor: Janitor,
+}
+
+impl Runtime {
+    pub fn new(settings: &Settings, topology: Topology) -> Result<Self> {
+        let workers = Arc::new(Workers::start(settings, &topology)?);
+        let pool = Arc::new(MemoryPool::new(settings.memory_limit, topology.node_count()));
+        Ok(Self { _janitor: Janitor::start(&pool)?, topology, workers, pool })
+    }
+
+    /// Follows a change of settings. Running statements keep the workers that they started with.
+    pub fn reconfigure(&mut self, settings: &Settings) -> Result<()> {
+        let workers = match self.workers.suit(settings, &self.topology) {
+            true => Arc::clone(&self.workers),
+            false => Arc::new(Workers::start(settings, &self.topology)?),
+        };
+        self.pool.set_limit(settings.memory_limit)?;
+        self.workers = workers;
+        Ok(())
+    }
+
+    /// The context of one new statement.
+    pub fn context(&self, settings: Arc<Settings>) -> Arc<Context> {
+        Arc::new(Context::new(settings, Arc::clone(&self.workers), Arc::clone(&self.pool)))
+    }
+}

@@ -1,0 +1,19 @@
+//! The system calls that the standard library lacks, behind safe signatures.
+#![allow(unsafe_code)]
+
+use std::time::Duration;
+
+/// Processor time that this thread has used.
+#[cfg(unix)]
+pub fn thread_cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place for the result. A failure leaves it at zero.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Wall-clock time stands in where there is no clock for a thread.
+#[cfg(not(unix))]
+pub fn thread_cpu_time() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
