@@ -3,7 +3,10 @@
 #![deny(unsafe_code)]
 
 mod error;
+mod expr;
 mod runtime;
 mod settings;
+mod storage;
+mod vector;
 
 pub use error::{Error, ErrorKind, Result};

@@ -1,0 +1,54 @@
+//! Reads byte ranges of an input. Inputs are never mapped: a mapped file that someone truncates kills the process.
+
+use std::fs::{File, Metadata};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+/// Tells one state of a file from every other, without reading it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Version {
+    pub bytes: u64,
+    /// The device and inode, and the times of the last write and of the last change of any kind.
+    stamp: (u64, u64, [i64; 4]),
+}
+
+impl From<Metadata> for Version {
+    fn from(file: Metadata) -> Self {
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+        Self { bytes: file.len(), stamp: (file.dev(), file.ino(), times) }
+    }
+}
+
+/// An open input, which any number of threads may read at once.
+pub trait Input: Send + Sync {
+    fn version(&self) -> &Version;
+
+    /// Fills `buffer` with the bytes that start at `offset`.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+}
+
+pub struct LocalFile {
+    file: File,
+    path: PathBuf,
+    version: Version,
+}
+
+impl LocalFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let refused = |cause| Error::io("open", path, cause);
+        let file = File::open(path).map_err(refused)?;
+        Ok(Self { version: file.metadata().map_err(refused)?.into(), file, path: path.to_owned() })
+    }
+}
+
+impl Input for LocalFile {
+    fn version(&self) -> &Version {
+        &self.version
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(buffer, offset).map_err(|cause| Error::io("read", &self.path, cause))
+    }
+}
