@@ -30,7 +30,9 @@ impl RuntimeFilter {
         let entries = values.entries();
         let admitted = match self {
             Self::Keys(keys) => keys.contains(&entries.values),
-            Self::Hashes { bloom, .. } => bloom.contains(&hash::hash_rows(&[Vector::shared(entries.clone())], entries.len())),
+            Self::Hashes { bloom, .. } => {
+                bloom.contains(&hash::hash_rows(&[Vector::shared(entries.clone())], entries.len()))
+            }
             Self::Bound { op, bound } => {
                 let Some(bound) = bound.read().clone() else { return mask::filled(true, values.len()) };
                 let bound = Vector::constant(&bound, values.physical(), values.len());

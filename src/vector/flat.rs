@@ -189,7 +189,8 @@ impl Flat {
     /// The converter between nested arrays of this type and their packed form.
     pub fn packer(ty: &arrow::datatypes::DataType) -> RowConverter {
         let nulls_last = arrow::compute::SortOptions { descending: false, nulls_first: false };
-        RowConverter::new(vec![SortField::new_with_options(ty.clone(), nulls_last)]).expect("every SQL type can be packed")
+        RowConverter::new(vec![SortField::new_with_options(ty.clone(), nulls_last)])
+            .expect("every SQL type can be packed")
     }
 
     /// The bytes that these values need, not counting parts of shared buffers that they do not use.

@@ -26,7 +26,10 @@ pub enum DataType {
     Float,
     Double,
     /// Held as an integer count of units of 10^-scale.
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     /// Days since 1970-01-01.
     Date,
     /// Microseconds since midnight.
