@@ -3,6 +3,7 @@
 //! Every SQL type is held in one of few physical forms ([`Values`]), so a kernel is written once per form. The
 //! width of an integer form may change from batch to batch; equal values compare and hash equally across widths.
 
+mod arrow_types;
 mod batch;
 mod column;
 mod concat;
@@ -10,9 +11,11 @@ mod flat;
 pub mod gather;
 pub mod hash;
 mod int;
+mod interchange;
 mod key_set;
 pub mod mask;
 mod morsel;
+mod nested;
 mod scalar;
 pub mod shared;
 pub mod simd;
@@ -24,8 +27,10 @@ pub use column::{Shape, Vector};
 pub use flat::{Flat, Values};
 pub use int::{Int, Width, int_bounds};
 pub(crate) use int::{with_ints, with_width};
+pub use interchange::{from_arrow, to_arrow};
 pub use key_set::{Bloom, CACHED_BYTES, KeyBitmap};
 pub use morsel::{BatchList, Morsel};
+pub use nested::{Lists, Structs};
 pub use scalar::{Scalar, float_order_key};
 pub use text::{INLINE_BYTES, MAX_TEXT_BYTES, TextBuilder, Texts, View};
 pub use types::{DataType, Field, Interval, MAX_PRECISION, Physical};

@@ -38,6 +38,10 @@ pub enum DataType {
     Timestamp,
     /// Microseconds since 1970-01-01 00:00 UTC.
     TimestampTz,
+    /// As `Timestamp`, in nanoseconds.
+    TimestampNs,
+    /// As `TimestampTz`, in nanoseconds.
+    TimestampTzNs,
     /// Held as [`Interval::pack`].
     Interval,
     /// Valid UTF-8.
@@ -89,6 +93,10 @@ impl DataType {
         self.is_integer() || matches!(self, Self::Float | Self::Double | Self::Decimal { .. })
     }
 
+    pub fn is_timestamp(&self) -> bool {
+        matches!(self, Self::Timestamp | Self::TimestampTz | Self::TimestampNs | Self::TimestampTzNs)
+    }
+
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::List(_) | Self::Struct(_) | Self::Map(..))
     }
@@ -110,7 +118,8 @@ impl DataType {
             Self::TinyInt => signed(8),
             Self::SmallInt => signed(16),
             Self::Integer | Self::Date => signed(32),
-            Self::BigInt | Self::Time | Self::Timestamp | Self::TimestampTz => signed(64),
+            Self::BigInt | Self::Time => signed(64),
+            _ if self.is_timestamp() => signed(64),
             Self::UTinyInt => unsigned(8),
             Self::USmallInt => unsigned(16),
             Self::UInteger => unsigned(32),
@@ -129,6 +138,8 @@ impl fmt::Display for DataType {
         match self {
             Self::Decimal { precision, scale } => write!(f, "DECIMAL({precision},{scale})"),
             Self::TimestampTz => f.write_str("TIMESTAMP WITH TIME ZONE"),
+            Self::TimestampNs => f.write_str("TIMESTAMP_NS"),
+            Self::TimestampTzNs => f.write_str("TIMESTAMPTZ_NS"),
             Self::Text => f.write_str("VARCHAR"),
             Self::Binary => f.write_str("BLOB"),
             Self::List(item) => write!(f, "{item}[]"),

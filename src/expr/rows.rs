@@ -1,0 +1,233 @@
+//! Reads arguments and builds results one row at a time, for kernels that have no faster form.
+
+use std::cell::Cell;
+
+use arrow::array::NullBufferBuilder;
+use arrow::buffer::NullBuffer;
+
+use crate::error::{Result, error};
+use crate::vector::{Flat, Int, Interval, Physical, TextBuilder, Values, Vector, with_ints};
+
+/// What one call may make up for one batch, where its result can be far larger than its arguments.
+const MAX_MADE_BYTES: usize = 256 << 20;
+
+/// The arguments of a call for one batch.
+pub struct Rows<'a> {
+    pub args: &'a [Vector],
+    pub len: usize,
+    /// The rows whose result is NULL whatever the kernel makes of them.
+    pub nulls: Option<NullBuffer>,
+    made_bytes: Cell<usize>,
+}
+
+impl<'a> Rows<'a> {
+    /// If `strict`, a NULL in any argument makes the result NULL.
+    pub fn new(args: &'a [Vector], len: usize, strict: bool) -> Self {
+        let spreading = args.iter().filter(|_| strict);
+        let nulls = spreading.fold(None, |all, arg| NullBuffer::union(all.as_ref(), arg.nulls().as_ref()));
+        Self { args, len, nulls, made_bytes: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn is_valid(&self, index: usize) -> bool {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index))
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        Row { rows: self, index }
+    }
+
+    /// One value for each row of an argument.
+    pub fn values(&self, arg: usize) -> Values {
+        self.args[arg].flat().values.clone()
+    }
+
+    pub fn result(&self, values: impl Into<Values>) -> Result<Vector> {
+        Ok(Flat::new(values, self.nulls.clone()).into())
+    }
+
+    /// Calls `compute` for each row that is not NULL already; it pushes one value.
+    pub fn build(&self, physical: Physical, compute: &dyn Fn(Row, &mut Builder) -> Result<()>) -> Result<Vector> {
+        let mut builder = Builder::new(physical, self.len);
+        for index in 0..self.len {
+            if self.is_valid(index) { compute(self.row(index), &mut builder)? } else { builder.push_null() }
+        }
+        Ok(builder.finish())
+    }
+}
+
+/// The arguments of one row, by position.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    rows: &'a Rows<'a>,
+    pub index: usize,
+}
+
+impl<'a> Row<'a> {
+    #[inline(always)]
+    fn place(self, arg: usize) -> (&'a Flat, usize) {
+        let vector = &self.rows.args[arg];
+        (vector.entries(), vector.entry(self.index))
+    }
+
+    pub fn width(self) -> usize {
+        self.rows.args.len()
+    }
+
+    #[inline(always)]
+    pub fn has(self, arg: usize) -> bool {
+        arg < self.width()
+    }
+
+    #[inline(always)]
+    pub fn is_null(self, arg: usize) -> bool {
+        let (flat, entry) = self.place(arg);
+        !flat.is_valid(entry)
+    }
+
+    #[inline(always)]
+    pub fn wide(self, arg: usize) -> i128 {
+        let (flat, entry) = self.place(arg);
+        with_ints!(&flat.values, ints => ints[entry].wide())
+    }
+
+    /// An integer, or the nearest that has 64 bits.
+    #[inline(always)]
+    pub fn int(self, arg: usize) -> i64 {
+        let (flat, entry) = self.place(arg);
+        with_ints!(&flat.values, ints => ints[entry].wide().clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+    }
+
+    #[inline(always)]
+    pub fn float(self, arg: usize) -> f64 {
+        let (flat, entry) = self.place(arg);
+        flat.values.as_floats()[entry]
+    }
+
+    pub fn interval(self, arg: usize) -> Interval {
+        Interval::unpack(self.wide(arg))
+    }
+
+    #[inline(always)]
+    pub fn bytes(self, arg: usize) -> &'a [u8] {
+        let (flat, entry) = self.place(arg);
+        flat.values.as_texts().get(entry)
+    }
+
+    pub fn text(self, arg: usize) -> &'a str {
+        std::str::from_utf8(self.bytes(arg)).unwrap_or_default()
+    }
+
+    /// Asks leave to make up `count` things of `bytes` each.
+    pub fn allow(self, count: usize, bytes: usize) -> Result<()> {
+        let made = self.rows.made_bytes.get().saturating_add(count.saturating_mul(bytes));
+        if made > MAX_MADE_BYTES {
+            return Err(error!(Value, "the results for one batch of rows would exceed {} MiB", MAX_MADE_BYTES >> 20));
+        }
+        self.rows.made_bytes.set(made);
+        Ok(())
+    }
+}
+
+/// Collects the values of one physical form.
+pub struct Builder {
+    physical: Physical,
+    ints: Vec<i128>,
+    floats: Vec<f64>,
+    texts: TextBuilder,
+    nulls: NullBufferBuilder,
+    /// Room to write the next text in; pushing `()` takes it from here.
+    pub draft: Vec<u8>,
+}
+
+impl Builder {
+    pub fn new(physical: Physical, rows: usize) -> Self {
+        let room = |form| if form == physical { rows } else { 0 };
+        Self {
+            physical,
+            ints: Vec::with_capacity(room(Physical::Int)),
+            floats: Vec::with_capacity(room(Physical::Float)),
+            texts: TextBuilder::with_capacity(room(Physical::Bytes)),
+            nulls: NullBufferBuilder::new(rows),
+            draft: Vec::new(),
+        }
+    }
+
+    pub fn push_null(&mut self) {
+        match self.physical {
+            Physical::Int => self.ints.push(0),
+            Physical::Float => self.floats.push(0.0),
+            Physical::Bytes => self.texts.push(&[]),
+        }
+        self.nulls.append_null();
+        self.draft.clear();
+    }
+
+    #[inline]
+    pub fn push_bytes(&mut self, bytes: &[u8]) {
+        self.texts.push(bytes);
+        self.nulls.append_non_null();
+    }
+
+    pub fn finish(mut self) -> Vector {
+        let values = match self.physical {
+            Physical::Int => Values::narrowest(self.ints),
+            Physical::Float => Values::floats(self.floats),
+            Physical::Bytes => self.texts.finish().into(),
+        };
+        Flat::new(values, self.nulls.finish()).into()
+    }
+}
+
+/// What the computation of one row may return. `None` is NULL.
+pub trait Output {
+    const FALLIBLE: bool = false;
+    fn push_to(self, builder: &mut Builder) -> Result<()>;
+}
+
+macro_rules! outputs {
+    ($($ty:ty),+ => |$value:ident, $builder:ident| $push:expr) => {$(
+        impl Output for $ty {
+            #[inline]
+            fn push_to(self, $builder: &mut Builder) -> Result<()> {
+                let $value = self;
+                $push;
+                $builder.nulls.append_non_null();
+                Ok(())
+            }
+        }
+    )+};
+}
+outputs!(bool, i32, u32, i64, u64 => |value, builder| builder.ints.push(value.into()));
+outputs!(i128 => |value, builder| builder.ints.push(value));
+outputs!(usize => |value, builder| builder.ints.push(value as i128));
+outputs!(Interval => |value, builder| builder.ints.push(value.pack()));
+outputs!(f64 => |value, builder| builder.floats.push(value));
+outputs!(String, &str, Vec<u8>, [u8; 16] => |value, builder| builder.texts.push(value.as_ref()));
+outputs!(() => |_written, builder| {
+    builder.texts.push(&builder.draft);
+    builder.draft.clear();
+});
+
+impl<T: Output> Output for Option<T> {
+    const FALLIBLE: bool = T::FALLIBLE;
+
+    #[inline]
+    fn push_to(self, builder: &mut Builder) -> Result<()> {
+        let Some(value) = self else {
+            builder.push_null();
+            return Ok(());
+        };
+        value.push_to(builder)
+    }
+}
+
+impl<T: Output> Output for Result<T> {
+    const FALLIBLE: bool = true;
+
+    #[inline]
+    fn push_to(self, builder: &mut Builder) -> Result<()> {
+        self?.push_to(builder)
+    }
+}
