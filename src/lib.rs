@@ -4,8 +4,11 @@
 
 mod error;
 mod expr;
+mod operator;
+mod plan;
 mod runtime;
 mod settings;
+mod shuffle;
 mod storage;
 mod vector;
 

@@ -34,27 +34,65 @@ pub struct SharedId(pub u32);
 pub enum Plan {
     Scan(Scan),
     /// Rows of expressions that read no input. With no rows it is the empty relation.
-    Values { columns: Vec<Column>, rows: Vec<Vec<Expr>> },
-    Filter { input: PlanRef, predicate: Expr },
+    Values {
+        columns: Vec<Column>,
+        rows: Vec<Vec<Expr>>,
+    },
+    Filter {
+        input: PlanRef,
+        predicate: Expr,
+    },
     /// An output that is just an input column may keep that column's id.
-    Project { input: PlanRef, outputs: Vec<(Column, Expr)> },
+    Project {
+        input: PlanRef,
+        outputs: Vec<(Column, Expr)>,
+    },
     /// Each input row yields one row for each projection: grouping sets, and several DISTINCT aggregates.
-    Expand { input: PlanRef, columns: Vec<Column>, projections: Vec<Vec<Expr>> },
+    Expand {
+        input: PlanRef,
+        columns: Vec<Column>,
+        projections: Vec<Vec<Expr>>,
+    },
     /// Adds the items of lists, one a row; shorter lists are padded with NULL.
-    Unnest { input: PlanRef, lists: Vec<(Column, Expr)> },
+    Unnest {
+        input: PlanRef,
+        lists: Vec<(Column, Expr)>,
+    },
     Join(Join),
     /// With no keys it yields exactly one row. With no aggregates it is DISTINCT.
-    Aggregate { input: PlanRef, keys: Vec<(Column, Expr)>, aggregates: Vec<(Column, AggregateCall)> },
+    Aggregate {
+        input: PlanRef,
+        keys: Vec<(Column, Expr)>,
+        aggregates: Vec<(Column, AggregateCall)>,
+    },
     Window(Window),
     /// `limit` says that only so many of the first rows are wanted.
-    Sort { input: PlanRef, keys: Vec<SortKey>, limit: Option<u64> },
-    Limit { input: PlanRef, offset: u64, count: Option<u64> },
+    Sort {
+        input: PlanRef,
+        keys: Vec<SortKey>,
+        limit: Option<u64>,
+    },
+    Limit {
+        input: PlanRef,
+        offset: u64,
+        count: Option<u64>,
+    },
     /// UNION ALL. Each input comes with the ids of its columns that become `columns`.
-    Union { columns: Vec<Column>, inputs: Vec<(PlanRef, Vec<ColumnId>)> },
+    Union {
+        columns: Vec<Column>,
+        inputs: Vec<(PlanRef, Vec<ColumnId>)>,
+    },
     /// Computes `definition` once, for the `Shared` nodes in `body`.
-    With { id: SharedId, definition: PlanRef, body: PlanRef },
+    With {
+        id: SharedId,
+        definition: PlanRef,
+        body: PlanRef,
+    },
     /// Reads the rows named by an enclosing `With` or `Recursive`. Each column comes with its id in the definition.
-    Shared { id: SharedId, columns: Vec<(Column, ColumnId)> },
+    Shared {
+        id: SharedId,
+        columns: Vec<(Column, ColumnId)>,
+    },
     /// The rows of `seed`, then those of `step` over the newest rows (read as `Shared`, by the ids of `columns`)
     /// until there are none. With `distinct`, a row that was seen before is not new.
     Recursive {
@@ -65,7 +103,12 @@ pub enum Plan {
         distinct: bool,
     },
     /// A partitioning hint. It changes how rows are dealt to tasks, and never which rows there are.
-    Repartition { input: PlanRef, kind: RepartitionKind, keys: Vec<Expr>, partitions: Option<usize> },
+    Repartition {
+        input: PlanRef,
+        kind: RepartitionKind,
+        keys: Vec<Expr>,
+        partitions: Option<usize>,
+    },
 }
 
 /// A table, or the stored result of a finished stage.

@@ -29,8 +29,19 @@ counters! {
     // Scans.
 
     // Shuffle and spill.
+    RowsShuffled = "rows_shuffled",
+    PagesSpilled = "pages_spilled",
+    /// As they were in memory.
+    BytesSpilled = "bytes_spilled",
+    /// After the codec.
+    SpillFileBytes = "spill_file_bytes",
+    PartitionsSplit = "partitions_split",
+    PartitionsRepartitioned = "partitions_repartitioned",
 
     // Operators.
+    BroadcastJoins = "broadcast_joins",
+    ShuffledHashJoins = "shuffled_hash_joins",
+    SortMergeJoins = "sort_merge_joins",
 }
 
 /// A handle on one statement's counts. All workers share them, so add once per batch or task, not per row.

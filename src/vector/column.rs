@@ -107,11 +107,31 @@ impl Vector {
 
     /// The vector with no more entries than rows, and nested values packed: the form that kernels work on.
     pub fn simple(&self) -> Self {
-        let simple = if self.has_few_entries() { self.clone() } else { Self::shared(self.flat()) };
-        match simple.entries.values {
-            Values::Nested(_) => simple.with_entries(Arc::new(simple.entries.packed().into_owned())),
-            _ => simple,
+        if self.has_few_entries() { self.packed() } else { Self::shared(self.flat()).packed() }
+    }
+
+    /// The vector with nested values packed; see [`Flat::packed`].
+    pub fn packed(&self) -> Self {
+        match self.entries.values {
+            Values::Nested(_) => self.with_entries(Arc::new(self.entries.packed().into_owned())),
+            _ => self.clone(),
         }
+    }
+
+    /// The values in a form that can wait, and their bytes. Text that uses little of its heaps is copied, or a few
+    /// rows that passed a filter would keep whole pages of a file in memory.
+    pub fn detached(&self) -> (Arc<Flat>, usize) {
+        const MOST_WASTE: usize = 16;
+        let flat = self.flat();
+        let bytes = flat.bytes();
+        if let Values::Bytes(texts) = &flat.values {
+            let needed = bytes - texts.views.inner().len();
+            let held = || texts.heaps.iter().map(|heap| heap.len()).sum::<usize>();
+            if texts.heaps.len() > texts.len() || held() > needed * MOST_WASTE {
+                return (Arc::new(Flat::new(Values::Bytes(texts.iter().collect()), flat.nulls.clone())), bytes);
+            }
+        }
+        (flat, bytes)
     }
 
     /// Turns one bit for each entry into one for each row.

@@ -129,3 +129,18 @@ unsafe fn to_rows_avx512(bits: &BooleanBuffer, count: usize) -> Vec<u32> {
     unsafe { rows.set_len(written) };
     rows
 }
+
+/// A byte of 0 or 1 for each bit.
+pub fn to_bytes(bits: &BooleanBuffer) -> Vec<u8> {
+    // The product copies the eight bits to eight bytes, and the sum carries each byte's own bit to its top.
+    let spread = |bits: u8| {
+        let own_bits = (u64::from(bits) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+        ((own_bits + 0x7F7F_7F7F_7F7F_7F7F) >> 7 & 0x0101_0101_0101_0101).to_le_bytes()
+    };
+    let mut bytes = Vec::with_capacity(bits.len() + 64);
+    for word in bits.bit_chunks().iter_padded() {
+        bytes.extend_from_slice(word.to_le_bytes().map(spread).as_flattened());
+    }
+    bytes.truncate(bits.len());
+    bytes
+}

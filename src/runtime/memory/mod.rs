@@ -65,6 +65,11 @@ impl Memory {
         self.0.peak.load(Relaxed)
     }
 
+    /// The count of bytes in the engine's spill files, which they keep themselves.
+    pub fn spilled_bytes(&self) -> Arc<std::sync::atomic::AtomicU64> {
+        Arc::clone(&self.0.pool.spilled_bytes)
+    }
+
     /// Sets bytes aside for `consumer`, evicting if the pool is short.
     pub fn reserve(&self, consumer: &'static str, bytes: usize) -> Result<Reservation> {
         let mut reservation = self.empty_reservation(consumer);

@@ -1,0 +1,85 @@
+//! The coordinator: it runs a logical plan stage by stage, and lowers each stage from what the earlier ones measured.
+
+mod aggregate;
+mod coordinator;
+mod demand;
+mod join;
+mod meter;
+mod outlet;
+mod partitions;
+mod recursive;
+pub mod rules;
+mod shuffled_join;
+mod stream;
+mod task;
+
+use std::sync::Arc;
+
+pub use meter::OperatorProfile;
+
+use crate::error::Result;
+use crate::plan::{PlanRef, Planner};
+use crate::runtime::catch_panic;
+use crate::storage::StoredTable;
+use crate::vector::{Batch, Field};
+use coordinator::Coordinator;
+use demand::Demand;
+use meter::Meter;
+use outlet::OrderedReader;
+use stream::Stream;
+
+/// A running query. Nothing starts before the first call of [`Execution::next`], and dropping it stops its work.
+pub struct Execution {
+    plan: PlanRef,
+    coordinator: Coordinator,
+    state: State,
+    root: Option<Arc<Meter>>,
+}
+
+enum State {
+    Planned,
+    Streaming(Box<OrderedReader>),
+    Ended,
+}
+
+/// Prepares to run an optimised plan.
+pub fn execute(plan: PlanRef, planner: Planner) -> Execution {
+    Execution { plan, coordinator: Coordinator::new(planner), state: State::Planned, root: None }
+}
+
+/// Runs an optimised plan, and keeps its rows, in order, as a table with these fields.
+pub fn load(plan: PlanRef, planner: Planner, fields: Vec<Field>) -> Result<StoredTable> {
+    let mut execution = execute(plan, planner);
+    catch_panic(|| Ok(StoredTable::new(fields, execution.open()?.store_in_order("a loaded table")?)))
+}
+
+impl Execution {
+    /// The next rows of the result, in order. The first call runs every stage but the last, which streams.
+    pub fn next(&mut self) -> Result<Option<Batch>> {
+        let next = catch_panic(|| {
+            if matches!(self.state, State::Planned) {
+                self.state = State::Streaming(Box::new(OrderedReader::new(self.open()?, None)));
+            }
+            match &mut self.state {
+                State::Streaming(reader) => reader.next(),
+                _ => Ok(None),
+            }
+        });
+        if !matches!(next, Ok(Some(_))) {
+            self.state = State::Ended;
+        }
+        next
+    }
+
+    /// The plan as it ran, with what was counted so far; `None` before the last stage has started.
+    pub fn final_plan(&self) -> Option<OperatorProfile> {
+        self.root.as_ref().map(|root| root.profile())
+    }
+
+    fn open(&mut self) -> Result<Stream> {
+        let columns: Vec<_> = self.plan.columns().iter().map(|column| column.id).collect();
+        let stream = self.coordinator.open(&self.plan, Demand::of(columns.iter().copied()))?;
+        self.root = Some(stream.meter().clone());
+        Ok(stream.arrange(&columns))
+    }
+}

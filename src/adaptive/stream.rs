@@ -1,0 +1,200 @@
+//! Rows that are ready to flow but have not started: sources, and the operators that their batches will pass.
+//!
+//! Lowering a streaming node only adds an operator. A node that must see all its input gives the stream a sink, and
+//! that runs it as one or more stages.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::meter::Meter;
+use super::task::{Charge, Pipeline, PipelineTask};
+use crate::error::Result;
+use crate::expr::{ColumnId, Expr};
+use crate::operator::{Operator, Output, Project, Sink};
+use crate::runtime::{Context, Job, Step, Task};
+use crate::shuffle::{Shuffle, ShuffleWriter};
+use crate::vector::{Batch, Morsel};
+
+/// A stage with no more input than this starts on the caller's thread, since waking a worker takes about as long.
+const TINY_ROWS: usize = 8 << 10;
+/// If it turns out longer than this, the workers take over.
+const TINY_TIME: Duration = Duration::from_micros(500);
+/// The lanes of each morsel, which allow it to be halved 32 times.
+const LANES: u64 = 1 << 32;
+
+pub type Wave = Vec<Box<dyn Morsel>>;
+/// Waves of morsels. Each is asked for once the one before has ended, on the coordinator's thread, so making it may
+/// run stages of its own.
+pub type Source = Box<dyn Iterator<Item = Result<Wave>> + Send>;
+
+/// A source of one wave, made when it is needed.
+pub fn one_wave(make: impl FnOnce() -> Result<Wave> + Send + 'static) -> Source {
+    Box::new(std::iter::once_with(make))
+}
+
+struct Branch {
+    source: Source,
+    charge: Charge,
+    operators: Vec<(Arc<dyn Operator>, Charge)>,
+}
+
+pub struct Stream {
+    /// What the batches hold, in order.
+    pub columns: Vec<ColumnId>,
+    /// They run one after another. With none, the stream is known to be empty.
+    branches: VecDeque<Branch>,
+    meter: Arc<Meter>,
+    next_lane: u64,
+    context: Arc<Context>,
+}
+
+impl Stream {
+    pub fn empty(columns: Vec<ColumnId>, meter: Arc<Meter>, context: &Arc<Context>) -> Self {
+        Self { columns, branches: VecDeque::new(), meter, next_lane: 0, context: context.clone() }
+    }
+
+    pub fn new(columns: Vec<ColumnId>, source: Source, meter: Arc<Meter>, context: &Arc<Context>) -> Self {
+        Self::empty(columns, meter, context).followed_by(source)
+    }
+
+    pub fn is_known_empty(&self) -> bool {
+        self.branches.is_empty()
+    }
+
+    /// The top operator so far.
+    pub fn meter(&self) -> &Arc<Meter> {
+        &self.meter
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// Adds more rows of the top operator, after those that there are.
+    pub fn followed_by(mut self, source: Source) -> Self {
+        let charge = Charge { meter: self.meter.clone(), counts_rows: true };
+        self.branches.push_back(Branch { source, charge, operators: Vec::new() });
+        self
+    }
+
+    /// The rows of `parts`, which hold the same values in the same places, one after another.
+    pub fn chain(parts: Vec<Stream>, columns: Vec<ColumnId>, meter: Arc<Meter>, context: &Arc<Context>) -> Self {
+        let mut all = Self::empty(columns.clone(), meter.clone(), context);
+        all.branches = parts.into_iter().flat_map(|part| part.branches).collect();
+        let every_column = Rearrange((0..columns.len()).collect());
+        all.then(every_column, columns, meter)
+    }
+
+    /// Adds the operator that `meter` stands for.
+    pub fn then(mut self, operator: impl Operator + 'static, columns: Vec<ColumnId>, meter: Arc<Meter>) -> Self {
+        self.meter = meter;
+        self.with_step(Arc::new(operator), columns, true)
+    }
+
+    fn with_step(mut self, operator: Arc<dyn Operator>, columns: Vec<ColumnId>, counts_rows: bool) -> Self {
+        let charge = Charge { meter: self.meter.clone(), counts_rows };
+        self.branches.iter_mut().for_each(|branch| branch.operators.push((operator.clone(), charge.clone())));
+        Self { columns, ..self }
+    }
+
+    /// Keeps just these columns, in this order.
+    pub fn arrange(self, columns: &[ColumnId]) -> Self {
+        if self.columns == columns {
+            return self;
+        }
+        let places = columns.iter().map(|&column| self.place_of(column)).collect();
+        self.with_step(Arc::new(Rearrange(places)), columns.to_vec(), false)
+    }
+
+    /// Makes the batches hold `exprs`, ready for a sink or an operator that goes by position. The stream's column ids
+    /// mean nothing afterwards.
+    pub fn computing(self, exprs: &[Expr]) -> Self {
+        if let Some(columns) = exprs.iter().map(Expr::as_stored_column).collect::<Option<Vec<_>>>() {
+            return self.arrange(&columns);
+        }
+        let positioned: Vec<_> = exprs.iter().map(|expr| expr.positioned(&self.columns)).collect();
+        self.with_step(Arc::new(Project::new(&positioned)), Vec::new(), false)
+    }
+
+    fn place_of(&self, column: ColumnId) -> usize {
+        let place = self.columns.iter().position(|&id| id == column);
+        place.unwrap_or_else(|| panic!("{column:?} is not among the columns {:?} of {}", self.columns, self.meter.name))
+    }
+
+    /// Runs the stream to its end. The sink's time is charged to `meter`.
+    pub fn run(mut self, sink: Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<()> {
+        while let Some(job) = self.start_wave(&sink, meter)? {
+            job.wait()?;
+        }
+        Ok(())
+    }
+
+    /// Runs the stream into a shuffle, by the hash of the `keys` columns.
+    pub fn shuffle(self, owner: &'static str, keys: &[usize], partitions: usize, meter: Option<&Arc<Meter>>) -> Result<Shuffle> {
+        let (writer, keys) = (Arc::new(ShuffleWriter::new(owner, partitions, &self.context)), keys.to_vec());
+        let shared = writer.clone();
+        self.run(Arc::new(move |batch, _| shared.push_by_keys(batch, &keys, 0)), meter)?;
+        writer.finish()
+    }
+
+    /// Runs the stream into pages that keep its order.
+    pub fn store_in_order(self, owner: &'static str) -> Result<Shuffle> {
+        let writer = Arc::new(ShuffleWriter::new(owner, 1, &self.context));
+        let shared = writer.clone();
+        self.run(Arc::new(move |batch, sequence| shared.push_in_order(batch, None, sequence)), None)?;
+        writer.finish()
+    }
+
+    /// Starts the next stage that needs the workers; `None` once the stream has ended.
+    pub fn start_wave(&mut self, sink: &Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<Option<Job>> {
+        while let Some(branch) = self.branches.front_mut() {
+            self.context.check_cancelled()?;
+            let Some(wave) = branch.source.next().transpose()? else {
+                self.branches.pop_front();
+                continue;
+            };
+            let name = format!("{} -> {}", branch.charge.meter.title(), meter.unwrap_or(&self.meter).name);
+            let pipeline = Arc::new(Pipeline {
+                source: branch.charge.clone(),
+                operators: branch.operators.clone(),
+                sink: sink.clone(),
+                sink_charge: meter.map(|meter| Charge { meter: meter.clone(), counts_rows: false }),
+            });
+            let is_tiny = wave.iter().map(|morsel| morsel.rows_left()).sum::<usize>() <= TINY_ROWS;
+            let task = |morsel| {
+                self.next_lane += LANES;
+                Box::new(PipelineTask::new(pipeline.clone(), morsel, self.next_lane - LANES..self.next_lane)) as Box<dyn Task>
+            };
+            let mut tasks: Vec<_> = wave.into_iter().map(task).collect();
+            if is_tiny && !tasks.is_empty() && !self.context.settings.force_split {
+                tasks = self.context.map(&name, vec![tasks], run_briefly)?.remove(0);
+            }
+            if !tasks.is_empty() {
+                return Ok(Some(self.context.launch(&name, tasks)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Steps the tasks in turn for a short while, and gives back those that have not ended.
+fn run_briefly(tasks: Vec<Box<dyn Task>>) -> Result<Vec<Box<dyn Task>>> {
+    let (mut tasks, started) = (VecDeque::from(tasks), Instant::now());
+    while let Some(task) = tasks.front_mut().filter(|_| started.elapsed() < TINY_TIME) {
+        match task.step()? {
+            Step::More => {}
+            Step::Done => drop(tasks.pop_front()),
+            Step::Wait(_) => break,
+        }
+    }
+    Ok(tasks.into())
+}
+
+struct Rearrange(Vec<usize>);
+
+impl Operator for Rearrange {
+    fn apply(&self, batch: Batch) -> Result<Output> {
+        Ok(Output::Batch(batch.project(&self.0)))
+    }
+}

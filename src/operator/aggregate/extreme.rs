@@ -1,0 +1,74 @@
+//! MIN, MAX and ANY_VALUE: one value is kept for each group, and a better one replaces it.
+
+use std::cmp::Ordering;
+
+use super::accumulator::{Accumulator, Groups};
+use crate::error::Result;
+use crate::vector::{Flat, GrowingColumn, GrowingValues, Physical, Vector, float_order_key};
+
+pub struct Extreme {
+    kept: GrowingColumn,
+    /// How a better value compares with the one that is kept; `None` if none is better.
+    better: Option<Ordering>,
+}
+
+impl Extreme {
+    pub fn new(physical: Physical, better: Option<Ordering>) -> Self {
+        Self { kept: GrowingColumn::new(physical), better }
+    }
+
+    fn offer(&mut self, groups: Groups, offered: &Flat) {
+        self.kept.admit(&offered.values);
+        let (valid, better, values) = (&mut self.kept.valid, self.better, &offered.values);
+        match &mut self.kept.values {
+            GrowingValues::Narrow(kept) => keep(kept, valid, groups, &values.ints(), better, |int| int),
+            GrowingValues::Wide(kept) => keep(kept, valid, groups, &values.ints(), better, |int| int),
+            GrowingValues::Float(kept) => keep(kept, valid, groups, values.as_floats(), better, float_order_key),
+            GrowingValues::Text(kept) => {
+                let texts = values.as_texts();
+                for (row, group) in groups.ids.iter().map(|&id| id as usize).enumerate() {
+                    if !valid[group] || better.is_some_and(|better| kept.compare(group, texts, row) == better.reverse())
+                    {
+                        kept.views[group] = kept.adopt(texts, row);
+                        valid[group] = true;
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn keep<T: Copy, K: Ord>(
+    kept: &mut [T],
+    valid: &mut [bool],
+    groups: Groups,
+    offered: &[T],
+    better: Option<Ordering>,
+    key: impl Fn(T) -> K,
+) {
+    let (wants_less, wants_greater) = (better == Some(Ordering::Less), better == Some(Ordering::Greater));
+    for (&group, &value) in groups.ids.iter().zip(offered) {
+        let (slot, has_value) = (&mut kept[group as usize], &mut valid[group as usize]);
+        let (new, old) = (key(value), key(*slot));
+        let replaces = !*has_value | (wants_less & (new < old)) | (wants_greater & (new > old));
+        *slot = std::hint::select_unpredictable(replaces, value, *slot);
+        *has_value = true;
+    }
+}
+
+impl Accumulator for Extreme {
+    fn update(&mut self, groups: Groups, args: &[Vector]) -> Result<()> {
+        self.kept.pad(groups.count);
+        groups.without_nulls(&args[0], |groups, values| self.offer(groups, &values));
+        Ok(())
+    }
+
+    fn take_states(&mut self, count: usize) -> Result<Vec<Vector>> {
+        self.kept.pad(count);
+        Ok(vec![self.kept.take().into()])
+    }
+
+    fn bytes(&self) -> usize {
+        self.kept.bytes()
+    }
+}

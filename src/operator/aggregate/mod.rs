@@ -1,0 +1,27 @@
+//! Hash aggregation.
+//!
+//! Each worker groups its rows in a table of its own, and flushes the groups' states into the shuffle whenever the
+//! table outgrows the cache. Each partition is then merged alone. States are ordinary columns, so they are stored
+//! and spilled as any rows are.
+
+mod accumulator;
+mod direct;
+mod extreme;
+mod groups;
+mod merge;
+mod partial;
+mod sum;
+mod table;
+
+pub use merge::MergeGroups;
+pub use partial::{Partial, PartialAggregate};
+
+use crate::expr::AggregateCall;
+use crate::vector::Physical;
+
+/// An aggregation over batches that hold the keys first.
+pub struct AggregateSpec {
+    pub keys: Vec<Physical>,
+    /// Each call with the places in the batch of its [`AggregateCall::exprs`].
+    pub calls: Vec<(AggregateCall, Vec<usize>)>,
+}

@@ -1,0 +1,144 @@
+//! Takes batches from all workers, and seals each worker's rows into a page every few MiB.
+//!
+//! Invariant: each accepted row is in exactly one place, a worker's staged rows or a page.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::block::Staged;
+use super::page::{Page, PageStore};
+use super::{Shuffle, partition_ids};
+use crate::error::Result;
+use crate::runtime::{Context, Counter, PerWorker, Reservation};
+use crate::vector::{Batch, Flat, hash};
+
+/// A page is sized to give its blocks about this much each, within the bounds below.
+const BLOCK_BYTES: usize = 16 << 10;
+const LEAST_PAGE_BYTES: usize = 1 << 20;
+const MOST_PAGE_BYTES: usize = 8 << 20;
+/// All workers' staged rows together may take this share of the memory limit.
+const STAGING_SHARE: usize = 12;
+/// Row numbers within a page must fit 32 bits even if rows have no columns.
+const MOST_PAGE_ROWS: usize = 1 << 22;
+
+/// The place of a batch in the order of its stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sequence {
+    /// Orders the tasks.
+    pub lane: u64,
+    /// Counts the batches of one task.
+    pub index: u64,
+}
+
+#[derive(Default)]
+struct Staging {
+    parts: Vec<Staged>,
+    rows: usize,
+    bytes: usize,
+    reservation: Option<Reservation>,
+    first: Sequence,
+    next: Sequence,
+}
+
+pub struct ShuffleWriter {
+    partitions: usize,
+    page_bytes: usize,
+    staging: PerWorker<Staging>,
+    pages: Mutex<Vec<(Sequence, Arc<Page>)>>,
+    store: Arc<PageStore>,
+    owner: &'static str,
+    context: Arc<Context>,
+}
+
+impl ShuffleWriter {
+    /// `owner` names the user of the rows in messages, as in "a join".
+    pub fn new(owner: &'static str, partitions: usize, context: &Arc<Context>) -> Self {
+        let settings = &context.settings;
+        let affordable = context.memory.limit() / STAGING_SHARE / context.workers();
+        let page_bytes = match settings.force_spill || settings.force_split {
+            true => settings.batch_rows * 8,
+            false => (partitions * BLOCK_BYTES).clamp(LEAST_PAGE_BYTES, MOST_PAGE_BYTES).min(affordable),
+        };
+        let (staging, store) = (PerWorker::new(context), PageStore::new(owner, context));
+        Self { partitions, page_bytes, staging, pages: Mutex::default(), store, owner, context: context.clone() }
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.partitions
+    }
+
+    /// Adds rows to the partitions that `ids` name, or to the only one.
+    pub fn push(&self, batch: Batch, ids: Option<Vec<u16>>) -> Result<()> {
+        self.staging.with(Staging::default, |staging| self.stage(staging, batch, ids))
+    }
+
+    /// Adds rows to the partitions that the hash of the `keys` columns names; see [`partition_ids`] for `depth`.
+    pub fn push_by_keys(&self, batch: Batch, keys: &[usize], depth: u32) -> Result<()> {
+        let batch = batch.compact();
+        let ids = (self.partitions > 1).then(|| {
+            let keys: Vec<_> = keys.iter().map(|&key| batch.column(key)).collect();
+            partition_ids(&hash::hash_rows(&keys, batch.rows()), self.partitions, depth)
+        });
+        self.push(batch, ids)
+    }
+
+    /// Adds rows so that each partition is read back in the order of `sequence`.
+    pub fn push_in_order(&self, batch: Batch, ids: Option<Vec<u16>>, sequence: Sequence) -> Result<()> {
+        self.staging.with(Staging::default, |staging| {
+            if staging.next != sequence {
+                self.seal(staging)?;
+            }
+            if staging.parts.is_empty() {
+                staging.first = sequence;
+            }
+            staging.next = Sequence { index: sequence.index + 1, ..sequence };
+            self.stage(staging, batch, ids)
+        })
+    }
+
+    fn stage(&self, staging: &mut Staging, batch: Batch, ids: Option<Vec<u16>>) -> Result<()> {
+        let rows = batch.rows();
+        if rows == 0 {
+            return Ok(());
+        }
+        let (columns, sizes): (Vec<_>, Vec<_>) =
+            batch.into_columns().iter().map(|column| column.packed().detached()).unzip();
+        staging.rows += rows;
+        staging.bytes += sizes.iter().sum::<usize>() + size_of::<Staged>() + columns.len() * size_of::<Flat>();
+        staging.parts.push(Staged { columns, rows, partitions: ids.filter(|_| self.partitions > 1) });
+        match &mut staging.reservation {
+            Some(reservation) => reservation.resize(staging.bytes)?,
+            None => staging.reservation = Some(self.context.memory.reserve(self.owner, staging.bytes)?),
+        }
+        if staging.bytes >= self.page_bytes || staging.rows >= MOST_PAGE_ROWS { self.seal(staging) } else { Ok(()) }
+    }
+
+    fn seal(&self, staging: &mut Staging) -> Result<()> {
+        if staging.parts.is_empty() {
+            return Ok(());
+        }
+        let page = Page::seal(&staging.parts, self.partitions, &self.store, &self.context)?;
+        if self.partitions > 1 {
+            self.context.counters.add(Counter::RowsShuffled, staging.rows as u64);
+        }
+        self.pages.lock().push((staging.first, page));
+        *staging = Staging { next: staging.next, ..Staging::default() };
+        Ok(())
+    }
+
+    /// Seals what is still staged, once nobody pushes any more.
+    pub fn finish(&self) -> Result<Shuffle> {
+        let mut rest = self.staging.take_all();
+        rest.retain(|staging| !staging.parts.is_empty());
+        if rest.iter().map(|staging| staging.bytes).sum::<usize>() < LEAST_PAGE_BYTES / 4 {
+            rest.iter_mut().try_for_each(|staging| self.seal(staging))?;
+        } else {
+            self.context
+                .map(&format!("seal the pages of {}", self.owner), rest, |mut staging| self.seal(&mut staging))?;
+        }
+        let mut pages = std::mem::take(&mut *self.pages.lock());
+        pages.sort_by_key(|(sequence, _)| *sequence);
+        Ok(Shuffle { pages: pages.into_iter().map(|(_, page)| page).collect(), partitions: 0..self.partitions })
+    }
+}

@@ -1,0 +1,122 @@
+//! A table whose rows are in the engine's own pages: a loaded table, or the result of a finished stage.
+
+use std::sync::Arc;
+
+use super::pruning::{ValueRange, may_match};
+use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
+use crate::error::Result;
+use crate::expr::ColumnId;
+use crate::runtime::Context;
+use crate::shuffle::Shuffle;
+use crate::vector::{Batch, Field, Flat, Morsel, Physical, Scalar, hash};
+
+const SAMPLE_PAGES: usize = 4;
+const SAMPLE_ROWS: usize = 2048;
+
+#[derive(Debug)]
+pub struct StoredTable {
+    fields: Vec<Field>,
+    rows: Shuffle,
+}
+
+impl StoredTable {
+    pub fn new(fields: Vec<Field>, rows: Shuffle) -> Self {
+        Self { fields, rows }
+    }
+
+    /// The table with the rows of `more`, which has the same fields, after its own. No row is copied.
+    pub fn followed_by(&self, more: &Self) -> Self {
+        Self::new(self.fields.clone(), Shuffle::chain(&[self.rows.clone(), more.rows.clone()]))
+    }
+
+    fn range_of(&self, rows: &Shuffle, column: ColumnId) -> Option<ValueRange> {
+        let summary = rows.summary(column.0 as usize);
+        let bounds = summary.bounds.map(|(least, greatest)| (Scalar::Int(least), Scalar::Int(greatest)));
+        Some(ValueRange { bounds, has_nulls: summary.nulls > 0, has_values: summary.nulls < rows.rows() })
+    }
+}
+
+impl Table for StoredTable {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn rows(&self) -> f64 {
+        self.rows.rows() as f64
+    }
+
+    fn statistics(&self, column: usize, context: &Arc<Context>) -> Result<ColumnStatistics> {
+        let summary = self.rows.summary(column);
+        let sample = self.sample(&[column], context)?.column(0);
+        let span = summary.bounds.map_or(f64::INFINITY, |(least, greatest)| greatest as f64 - least as f64 + 1.0);
+        let value_bytes = match sample.physical() {
+            Physical::Bytes => sample.flat().bytes() as f64 / sample.len().max(1) as f64,
+            _ => 8.0,
+        };
+        Ok(ColumnStatistics {
+            bounds: summary.bounds.map(|(least, greatest)| (Scalar::Int(least), Scalar::Int(greatest))),
+            distinct: Some(
+                distinct_values(hash::hash_rows(std::slice::from_ref(&sample), sample.len()), self.rows()).min(span),
+            ),
+            nulls: Some(summary.nulls as f64),
+            value_bytes,
+        })
+    }
+
+    fn sample(&self, columns: &[usize], context: &Arc<Context>) -> Result<Batch> {
+        let pages = self.rows.pages().len();
+        let mut parts = Vec::new();
+        for page in (0..pages).step_by(pages.div_ceil(SAMPLE_PAGES).max(1)) {
+            for block in self.rows.of_pages(page..page + 1).load(context)? {
+                let step = block.rows().div_ceil(SAMPLE_ROWS / pages.min(SAMPLE_PAGES));
+                parts.push(block.project(columns).select((0..block.rows() as u32).step_by(step).collect()));
+            }
+        }
+        let empty = |&column: &usize| Flat::from_scalars(&[], self.fields[column].ty.physical()).into();
+        Ok(if parts.is_empty() { Batch::new(columns.iter().map(empty).collect(), 0) } else { Batch::concat(&parts) })
+    }
+
+    fn scan(self: Arc<Self>, request: ScanRequest, context: &Arc<Context>) -> Result<Vec<Box<dyn Morsel>>> {
+        let filter = BatchFilter::new(&request);
+        let needed =
+            |piece: &Shuffle| request.filters.iter().all(|term| may_match(term, |id| self.range_of(piece, id)));
+        let morsel = |piece: Shuffle| -> Box<dyn Morsel> {
+            Box::new(Filtered { rows: Box::new(piece.reader(context)), filter: filter.clone() })
+        };
+        Ok(self.rows.clone().pieces().into_iter().filter(needed).map(morsel).collect())
+    }
+}
+
+/// Scales the distinct values of a sample up to `rows` rows, by Haas and Stokes's estimator.
+fn distinct_values(mut hashes: Vec<u64>, rows: f64) -> f64 {
+    hashes.sort_unstable();
+    let runs = hashes.chunk_by(|a, b| a == b);
+    let (seen, seen_once) = (runs.clone().count() as f64, runs.filter(|run| run.len() == 1).count() as f64);
+    let sampled = hashes.len() as f64;
+    if hashes.is_empty() { 0.0 } else { sampled * seen / (sampled - seen_once + seen_once * sampled / rows) }
+}
+
+struct Filtered {
+    rows: Box<dyn Morsel>,
+    filter: BatchFilter,
+}
+
+impl Morsel for Filtered {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        let Some(batch) = self.rows.next()? else { return Ok(None) };
+        let inputs = batch.project(self.filter.inputs());
+        self.filter.apply(inputs).map(Some)
+    }
+
+    fn split(&mut self) -> Option<Box<dyn Morsel>> {
+        Some(Box::new(Self { rows: self.rows.split()?, filter: self.filter.clone() }))
+    }
+
+    fn rows_left(&self) -> usize {
+        self.rows.rows_left()
+    }
+
+    fn node(&self) -> Option<usize> {
+        self.rows.node()
+    }
+}
