@@ -6,7 +6,7 @@ use arrow::array::NullBufferBuilder;
 use arrow::buffer::NullBuffer;
 
 use crate::error::{Result, error};
-use crate::vector::{Flat, Int, Interval, Physical, TextBuilder, Values, Vector, with_ints};
+use crate::vector::{DataType, Flat, Int, Interval, Lists, Physical, TextBuilder, Values, Vector, with_ints};
 
 /// What one call may make up for one batch, where its result can be far larger than its arguments.
 const MAX_MADE_BYTES: usize = 256 << 20;
@@ -54,6 +54,20 @@ impl<'a> Rows<'a> {
             if self.is_valid(index) { compute(self.row(index), &mut builder)? } else { builder.push_null() }
         }
         Ok(builder.finish())
+    }
+
+    /// As [`Self::build`], where `compute` pushes the items of one list of type `ty`.
+    pub fn build_lists(&self, ty: &DataType, compute: &dyn Fn(Row, &mut Builder) -> Result<()>) -> Result<Vector> {
+        let mut items = Builder::new(ty.item().expect("the type is a list").physical(), self.len);
+        let mut lengths = Vec::with_capacity(self.len);
+        for index in 0..self.len {
+            let before = items.nulls.len();
+            if self.is_valid(index) {
+                compute(self.row(index), &mut items)?;
+            }
+            lengths.push(items.nulls.len() - before);
+        }
+        Lists::new(lengths, items.finish(), self.nulls.clone())?.into_vector(ty)
     }
 }
 
@@ -204,7 +218,7 @@ outputs!(i128 => |value, builder| builder.ints.push(value));
 outputs!(usize => |value, builder| builder.ints.push(value as i128));
 outputs!(Interval => |value, builder| builder.ints.push(value.pack()));
 outputs!(f64 => |value, builder| builder.floats.push(value));
-outputs!(String, &str, Vec<u8>, [u8; 16] => |value, builder| builder.texts.push(value.as_ref()));
+outputs!(String, &str, &[u8], Vec<u8>, [u8; 16] => |value, builder| builder.texts.push(value.as_ref()));
 outputs!(() => |_written, builder| {
     builder.texts.push(&builder.draft);
     builder.draft.clear();

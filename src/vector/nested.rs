@@ -93,11 +93,13 @@ impl Structs {
     /// `flat` holds structs of type `ty`, in either form. The members of a NULL struct are NULL.
     pub fn open(flat: &Flat, ty: &DataType) -> Result<Self> {
         let array = flat_to_arrow(flat, ty)?;
-        let members = array.as_struct().columns().iter().map(|column| {
-            let member = from_arrow(column)?.flat();
-            Ok(Flat::new(member.values.clone(), NullBuffer::union(member.nulls.as_ref(), array.nulls())).into())
-        });
+        let members = (0..array.as_struct().num_columns()).map(|at| member_of(&array, at));
         Ok(Self { members: members.collect::<Result<_>>()?, nulls: array.nulls().cloned() })
+    }
+
+    /// Just one of the members that [`Self::open`] gives.
+    pub fn member(flat: &Flat, ty: &DataType, at: usize) -> Result<Vector> {
+        member_of(&flat_to_arrow(flat, ty)?, at)
     }
 
     pub fn into_vector(self, ty: &DataType) -> Result<Vector> {
@@ -106,6 +108,11 @@ impl Structs {
         let fields = fields.iter().map(Field::to_arrow).collect();
         Ok(wrap(StructArray::try_new(fields, columns.collect::<Result<_>>()?, self.nulls)?))
     }
+}
+
+fn member_of(structs: &ArrayRef, at: usize) -> Result<Vector> {
+    let member = from_arrow(structs.as_struct().column(at))?.flat();
+    Ok(Flat::new(member.values.clone(), NullBuffer::union(member.nulls.as_ref(), structs.nulls())).into())
 }
 
 fn wrap(array: impl Array + 'static) -> Vector {

@@ -9,7 +9,7 @@ use crate::error::{Result, error};
 use crate::expr::calendar::*;
 use crate::expr::rows::{Output, Row, Rows};
 use crate::vector::simd::{self, simd};
-use crate::vector::{DataType, Flat, Int, Physical, Scalar, Values, Vector, Width, with_ints};
+use crate::vector::{DataType, Flat, Int, Scalar, Values, Vector, Width, with_ints};
 
 /// How to cast.
 pub struct Caster {
@@ -61,14 +61,11 @@ impl Caster {
     fn parse(&self, rows: &Rows, to: &DataType) -> Result<Vector> {
         let fits = within(to);
         let moment = |row: Row| parse_timestamp(row.bytes(0));
-        // Digits that overflow are an error, though 'inf' is not.
-        let meant = |row: Row, float: &f64| float.is_finite() || !row.bytes(0).iter().any(u8::is_ascii_digit);
+
         match to {
             DataType::Boolean => each(rows, to, |row| parse_boolean(row.bytes(0))),
-            DataType::Float => {
-                each(rows, to, |row| parse_float::<f32>(row.bytes(0)).map(f64::from).filter(|x| meant(row, x)))
-            }
-            DataType::Double => each(rows, to, |row| parse_float::<f64>(row.bytes(0)).filter(|x| meant(row, x))),
+            DataType::Float => each(rows, to, |row| parse_float::<f32>(row.bytes(0)).map(f64::from)),
+            DataType::Double => each(rows, to, |row| parse_float::<f64>(row.bytes(0))),
             DataType::Decimal { scale, .. } => each(rows, to, |row| parse_decimal(row.bytes(0), *scale).filter(fits)),
             DataType::Date => each(rows, to, |row| Some(moment(row)?.days)),
             DataType::Time => {

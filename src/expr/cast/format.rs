@@ -80,7 +80,7 @@ fn write_decimal(out: &mut Vec<u8>, value: i128, scale: usize) {
 }
 
 /// The fewest digits that read back as the same value; with an exponent below 1e-4 and from 1e16.
-fn write_float(out: &mut Vec<u8>, value: f64, single: bool) {
+pub fn write_float(out: &mut Vec<u8>, value: f64, single: bool) {
     if value.is_nan() {
         return out.extend_from_slice(b"nan");
     }

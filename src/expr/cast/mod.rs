@@ -40,7 +40,7 @@ fn bind_cast(expr: Expr, to: &DataType, lenient: bool, settings: &Settings) -> R
         return Ok(Expr::null(to.clone()));
     }
     if !can_cast(&from, to) {
-        return Err(error!(Sql, "cannot cast {from} to {to}"));
+        return if lenient { Ok(Expr::null(to.clone())) } else { Err(error!(Sql, "cannot cast {from} to {to}")) };
     }
     let zone = if mentions_zone(&from) || mentions_zone(to) { Zone::named(&settings.time_zone)? } else { Zone::UTC };
     let widening = widening_factor(&from, to);

@@ -10,7 +10,7 @@ use super::bind_function;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::expr::calendar::Zone;
 use crate::expr::cast::{cast, is_zoned};
-use crate::expr::rows::{Output, Row, Rows};
+use crate::expr::rows::{Builder, Output, Row, Rows};
 use crate::expr::{Expr, Function, Op};
 use crate::settings::Settings;
 use crate::vector::simd::{self, simd};
@@ -137,6 +137,12 @@ impl<'a> Call<'a> {
         let physical = ty.physical();
         self.fallible_if(O::FALLIBLE)
             .kernel(ty, move |rows| rows.build(physical, &|row, out| write(row, &mut out.draft).push_to(out)))
+    }
+
+    /// A kernel that pushes the items of one row's list.
+    pub fn lists(self, item: DataType, push: impl Fn(Row, &mut Builder) -> Result<()> + Shared) -> Result<Expr> {
+        let ty = DataType::List(item.into());
+        self.kernel(ty.clone(), move |rows| rows.build_lists(&ty, &push))
     }
 
     /// A kernel whose result is a part of its first argument, and shares its heaps. It meets NULL rows too.

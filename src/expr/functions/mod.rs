@@ -5,14 +5,24 @@ mod call;
 mod conditional;
 mod date_parts;
 mod dates;
+mod encoding;
+mod json;
 mod like;
+mod list_args;
+mod lists;
+mod maths;
 mod operators;
+mod regexes;
 mod signature;
+mod structs;
+mod templates;
 mod text;
+mod time_formats;
 
 use call::Call;
 pub(super) use dates::interval_key;
 use signature::Signature;
+pub use structs::bind_struct;
 
 use super::Expr;
 use crate::error::{Result, error, suggestion};
@@ -38,11 +48,19 @@ const fn entry(signature: &'static str, _manual: &'static str, bind: fn(Call) ->
 
 const TOPICS: &[(&str, &[Entry])] = &[
     ("Operators on numbers", operators::ENTRIES),
+    ("Mathematics", maths::ENTRIES),
     ("Conditions", conditional::ENTRIES),
     ("Text", text::ENTRIES),
     ("Patterns", like::ENTRIES),
+    ("Regular expressions", regexes::ENTRIES),
+    ("Templates", templates::ENTRIES),
+    ("Hashes and encodings", encoding::ENTRIES),
     ("Dates, times and intervals", dates::ENTRIES),
     ("Parts of dates and times", date_parts::ENTRIES),
+    ("Dates and times as text", time_formats::ENTRIES),
+    ("Lists", lists::ENTRIES),
+    ("Structs and maps", structs::ENTRIES),
+    ("JSON", json::ENTRIES),
 ];
 
 fn entries() -> impl Iterator<Item = &'static Entry> {
@@ -76,21 +94,4 @@ pub fn bind_function(name: &str, args: Vec<Expr>, settings: &Settings) -> Result
         return Err(error!(Sql, "\"{name}\" cannot take ({}); it takes {}", given.join(", "), accepted.join(" or ")));
     };
     (form.bind)(Call::new(form.signature.names().next().unwrap_or_default(), args, settings))
-}
-
-/// A struct of `args`. A row value has empty names.
-pub fn bind_struct(names: Vec<String>, args: Vec<Expr>) -> Result<Expr> {
-    use crate::vector::{DataType, Field, Structs};
-    let fields: Vec<_> = names.into_iter().zip(&args).map(|(name, arg)| Field::new(name, arg.ty.clone())).collect();
-    let mut seen = std::collections::HashSet::new();
-    if let Some(twice) = fields.iter().find(|field| !field.name.is_empty() && !seen.insert(field.name.to_lowercase())) {
-        return Err(error!(Sql, "a struct cannot have two members named \"{}\"", twice.name));
-    }
-    if fields.is_empty() {
-        return Err(error!(Sql, "a struct needs at least one member"));
-    }
-    let ty = DataType::Struct(fields.into());
-    let (traits, result) = (call::Traits { strict: false, ..call::Traits::PLAIN }, ty.clone());
-    let pack = move |rows: &super::rows::Rows| Structs { members: rows.args.to_vec(), nulls: None }.into_vector(&ty);
-    Ok(call::node("struct_pack", "", traits, args, result, Box::new(pack)))
 }

@@ -50,10 +50,11 @@ fn fit(arg: &Expr, kind: &str, settings: &Settings) -> Option<(u32, Expr)> {
     let (exact, near, target) = match kind {
         "any" => (true, false, Null),
         "text" => (*ty == Text, *ty == Uuid, Text),
+        "bytes" => (matches!(ty, Text | Binary), false, Text),
         "blob" => (*ty == Binary, false, Binary),
-        "boolean" => (*ty == Boolean, false, Boolean),
+
         "integer" => (ty.is_integer(), false, Integer),
-        "decimal" => (matches!(ty, Decimal { .. }), false, Decimal { precision: 18, scale: 3 }),
+
         "number" => (ty.is_numeric(), false, Integer),
         "double" => (*ty == Double, ty.is_numeric(), Double),
         "date" => (*ty == Date, false, Date),

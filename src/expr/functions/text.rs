@@ -15,7 +15,7 @@ use crate::vector::{View, simd};
 pub const ENTRIES: &[Entry] = &[
     entry("||(a any, b any)", "Joins two texts, blobs or lists; other types become text. | 'n' || 1 => n1", |c| {
         let ty = match (c.ty(0), c.ty(1)) {
-            (List(_), List(_) | Null) | (Null, List(_)) => return c.bind("list_concat_strict", c.args.clone()),
+            (List(_), List(_) | Null) | (Null, List(_)) => return super::lists::concat(c),
             (Binary, Binary) => Binary,
             _ => Text,
         };
