@@ -26,6 +26,10 @@ counters! {
     BufferBytesFresh = "buffer_bytes_fresh",
     Evictions = "evictions",
 
+    // Files.
+    FilesPruned = "files_pruned",
+    FilesSurveyed = "files_surveyed",
+
     // Scans.
 
     // Shuffle and spill.

@@ -8,6 +8,11 @@ use std::path::PathBuf;
 use crate::error::{Result, error, suggestion};
 use text::{Choice, Count, Flag, Folder, Format, Number, Optional, Size, Units, Zone, choices};
 
+/// A size as settings spell it, such as `256MiB`.
+pub fn parse_size(text: &str) -> Option<u64> {
+    <Size<1> as Format<u64>>::parse(text, Units::Native)
+}
+
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 /// Partition numbers fit 16 bits.

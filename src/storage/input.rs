@@ -3,6 +3,7 @@
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::error::{Error, Result};
 
@@ -18,6 +19,22 @@ impl From<Metadata> for Version {
     fn from(file: Metadata) -> Self {
         let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
         Self { bytes: file.len(), stamp: (file.dev(), file.ino(), times) }
+    }
+}
+
+impl Version {
+    /// Whether a write from now on would give another version. File times move in ticks, so two writes in quick
+    /// succession can have the same.
+    pub fn is_settled(&self) -> bool {
+        const LONGER_THAN_A_TICK: Duration = Duration::from_millis(50);
+        let [_, _, seconds, nanos] = self.stamp.2;
+        // A file system that keeps no fraction has ticks of up to two seconds.
+        let changed = if nanos == 0 {
+            Duration::from_secs(seconds as u64 + 2)
+        } else {
+            Duration::new(seconds as u64, nanos as u32)
+        };
+        UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + LONGER_THAN_A_TICK)
     }
 }
 
@@ -40,6 +57,16 @@ impl LocalFile {
         let refused = |cause| Error::io("open", path, cause);
         let file = File::open(path).map_err(refused)?;
         Ok(Self { version: file.metadata().map_err(refused)?.into(), file, path: path.to_owned() })
+    }
+
+    /// Opens a file again, which must still be as it was.
+    pub fn reopen(path: &Path, version: &Version) -> Result<Self> {
+        let file = Self::open(path)?;
+        if file.version == *version {
+            Ok(file)
+        } else {
+            Err(Error::io("read", path, "it changed while it was being read"))
+        }
     }
 }
 

@@ -1,15 +1,34 @@
 //! The catalog and table sources: Parquet, CSV, JSON, Arrow and loaded tables.
 
+mod arrow_table;
 mod catalog;
+mod columns;
+mod csv;
 mod filter_order;
+mod format;
+mod hive;
 mod input;
+mod ipc;
+mod json;
+mod listing;
+mod many_files;
 mod open;
+mod options;
+mod parts;
 pub mod pruning;
+mod range;
 mod stored;
 mod table;
+mod text;
+mod write;
 
+pub use arrow_table::ArrowTable;
 pub use catalog::{Catalog, CatalogEntry};
+use columns::column_as;
+pub use columns::unique_names;
 pub use filter_order::BatchFilter;
-pub use open::{ReadOptions, open_path};
+pub use open::{open_path, table_function};
+pub use options::ReadOptions;
 pub use stored::StoredTable;
 pub use table::{ColumnStatistics, ScanRequest, Table};
+pub use write::{CsvEncoder, CsvStyle, WriteOptions, write_files};

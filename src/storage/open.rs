@@ -1,15 +1,117 @@
-//! Opens the files that a path names as a table.
+//! Opens files as a table, and names the functions that make tables.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Table;
-use crate::error::{Result, error};
+use super::format::{Format, format_extension};
+use super::input::{Input, LocalFile};
+use super::many_files::ManyFiles;
+use super::options::OptionValue;
+use super::{ReadOptions, Table, csv, ipc, json, listing, range};
+use crate::error::{Result, error, suggestion};
+use crate::expr::Expr;
 use crate::runtime::Context;
+use crate::vector::DataType;
 
-/// How to read files, where the user says.
-#[derive(Clone, Debug, Default)]
-pub struct ReadOptions {}
+#[derive(Clone, Copy)]
+enum Function {
+    Range { inclusive: bool },
+    Read(Format),
+}
 
-pub fn open_path(path: &str, _options: &ReadOptions, _context: &Arc<Context>) -> Result<Arc<dyn Table>> {
-    Err(error!(Unsupported, "cannot read '{path}': its format is not known"))
+const FUNCTIONS: &[(&str, Function)] = &[
+    ("range", Function::Range { inclusive: false }),
+    ("generate_series", Function::Range { inclusive: true }),
+    ("read_parquet", Function::Read(Format::Parquet)),
+    ("parquet_scan", Function::Read(Format::Parquet)),
+    ("read_csv", Function::Read(Format::Csv)),
+    ("read_csv_auto", Function::Read(Format::Csv)),
+    ("read_json", Function::Read(Format::Json)),
+    ("read_json_auto", Function::Read(Format::Json)),
+    ("read_ndjson", Function::Read(Format::Json)),
+    ("read_ndjson_auto", Function::Read(Format::Json)),
+    ("read_arrow", Function::Read(Format::Arrow)),
+    ("read_ipc", Function::Read(Format::Arrow)),
+];
+
+/// The table that a function in FROM makes of its arguments, which are constants.
+pub fn table_function(
+    name: &str,
+    args: Vec<Expr>,
+    named: Vec<(String, Expr)>,
+    context: &Arc<Context>,
+) -> Result<Arc<dyn Table>> {
+    let Some(&(name, function)) = FUNCTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
+        let near = suggestion(name, FUNCTIONS.iter().map(|(name, _)| *name));
+        return Err(error!(Sql, "there is no table function \"{name}\"{near}"));
+    };
+    if args.iter().chain(named.iter().map(|(_, value)| value)).any(|arg| !arg.columns().is_empty()) {
+        return Err(error!(Unsupported, "the arguments of {name} must be constants"));
+    }
+    match (function, &args[..]) {
+        (Function::Range { .. }, _) if !named.is_empty() => Err(error!(Sql, "{name} has no options")),
+        (Function::Range { inclusive }, _) => range::range_table(name, &args, inclusive, context),
+        (Function::Read(format), [paths]) if paths.ty.item().as_ref().unwrap_or(&paths.ty) == &DataType::Text => {
+            let mut options = ReadOptions { format: Some(format), ..ReadOptions::default() };
+            for (name, value) in &named {
+                options.set(&OptionValue::of_constant(name, value, context)?)?;
+            }
+            open_paths(&OptionValue::of_constant("a path", paths, context)?.items, &options, context)
+        }
+        (Function::Read(_), _) => {
+            Err(error!(Sql, "{name} takes a path or a list of paths, and then options as name = value"))
+        }
+    }
+}
+
+/// Opens a file, a folder or a glob.
+pub fn open_path(path: &str, options: &ReadOptions, context: &Arc<Context>) -> Result<Arc<dyn Table>> {
+    open_paths(&[path.into()], options, context)
+}
+
+fn open_paths(patterns: &[String], options: &ReadOptions, context: &Arc<Context>) -> Result<Arc<dyn Table>> {
+    let paths = patterns.iter().map(|pattern| listing::list_files(pattern, options.format));
+    let paths = paths.collect::<Result<Vec<_>>>()?.concat();
+    if paths.is_empty() {
+        return Err(error!(Sql, "the list of files to read is empty"));
+    }
+    let tables = match options.format.map_or_else(|| common_format(&paths), Ok)? {
+        Format::Parquet => context.map("open files", paths.iter().collect(), |path| {
+            Err(error!(Unsupported, "cannot read '{}': Parquet", path.display()))
+        }),
+        Format::Arrow => context.map("open files", paths.iter().collect(), |path| ipc::open_ipc(path, context)),
+        Format::Csv => csv::open_csv(&paths, &options.text, context),
+        Format::Json => json::open_json(&paths, &options.text, context),
+    }?;
+    ManyFiles::combine(&paths, tables, options, context)
+}
+
+fn common_format(paths: &[PathBuf]) -> Result<Format> {
+    let mut named = paths.iter().filter_map(|path| Some((Format::of_name(path)?, path.display())));
+    let Some((format, first)) = named.next() else { return format_by_contents(&paths[0]) };
+    match named.find(|(other, _)| *other != format) {
+        None => Ok(format),
+        Some((_, other)) => Err(error!(
+            Format,
+            "'{first}' and '{other}' differ in format; choose one with a glob such as *.{}",
+            format.extension()
+        )),
+    }
+}
+
+fn format_by_contents(path: &Path) -> Result<Format> {
+    let (file, mut start) = (LocalFile::open(path)?, [0; 6]);
+    if file.version().bytes >= start.len() as u64 {
+        file.read_at(0, &mut start)?;
+    }
+    match start {
+        _ if start.starts_with(b"PAR1") => Ok(Format::Parquet),
+        _ if start == ipc::FILE_MAGIC || start.starts_with(&ipc::CONTINUATION) => Ok(Format::Arrow),
+        _ if format_extension(path).is_some_and(|extension| extension == "txt") => Ok(Format::Csv),
+        _ => Err(error!(
+            Format,
+            "the name '{}' tells no format; use read_csv or read_json if it is text",
+            path.display()
+        )),
+    }
 }

@@ -7,7 +7,7 @@ use super::simd::{self, simd};
 
 /// Packs 64 bytes that are each 0 or 0xFF. Going through bytes is what lets the compiler vectorise any test.
 #[inline(always)]
-fn pack(flags: &[u8; 64]) -> u64 {
+pub fn pack(flags: &[u8; 64]) -> u64 {
     let mut word = 0;
     for (index, part) in flags.as_chunks::<16>().0.iter().enumerate() {
         #[cfg(target_arch = "x86_64")]

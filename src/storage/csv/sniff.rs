@@ -1,0 +1,255 @@
+//! Works out a file's delimiter, title lines and header from its first lines.
+//!
+//! A line is passed over as a title only if it cannot be a row or the header. The survey then holds every other line
+//! to the layout, so a wrong guess ends in an error.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::layout::Layout;
+use super::records::{Dialect, Records};
+use super::unescape::unescape;
+use crate::error::{Result, error};
+use crate::storage::format::names_tabs;
+use crate::storage::options::TextOptions;
+use crate::storage::text::{Evidence, Fault, Rules, TextFile};
+use crate::storage::unique_names;
+
+const SAMPLE_LINES: usize = 256;
+const FEWEST_SAMPLE_LINES: usize = 16;
+const SAMPLE_BYTES: [usize; 3] = [32 << 10, 1 << 20, 16 << 20];
+const MOST_COLUMNS: usize = 100_000;
+
+/// A line that is not blank.
+struct Line {
+    bytes: Range<usize>,
+    cells: Vec<Vec<u8>>,
+    /// The number of cells up to the last that holds something.
+    used: usize,
+    is_all_quoted: bool,
+}
+
+/// The first lines of a file, split by one dialect.
+struct Sample {
+    dialect: Dialect,
+    lines: Vec<Line>,
+    /// The most cells that a line uses.
+    used: usize,
+}
+
+/// The layout, and the offset of the first row.
+pub fn sniff(file: &TextFile, options: &TextOptions) -> Result<(Layout, u64)> {
+    let (mut text, mut skipped, mut sample) = Default::default();
+    for bytes in SAMPLE_BYTES {
+        text = file.read(0, bytes)?;
+        let delimiter;
+        (skipped, delimiter) = preface(&text, options);
+        sample = Some(best_sample(&text[skipped..], options.delimiter.or(delimiter), names_tabs(&file.path), options));
+        if text.len() < bytes || sample.as_ref().is_some_and(|sample| sample.lines.len() >= FEWEST_SAMPLE_LINES) {
+            break;
+        }
+    }
+    let (sample, rules) = (sample.expect("a size was tried"), Rules::new(options)?);
+    if sample.lines.is_empty()
+        && (text.len() == SAMPLE_BYTES[2]
+            || Records::find(&text[skipped..], sample.dialect, false).end() < text.len() - skipped)
+    {
+        return Err(
+            file.explain(Fault::new(skipped, "the first row does not end within 16 MiB, or a quote is never closed"))
+        );
+    }
+    let first = if options.skip.is_some() { 0 } else { sample.titles(&rules, options) };
+    let header =
+        sample.lines.get(first).filter(|_| options.header.unwrap_or_else(|| sample.has_header(first, &rules, options)));
+    let start = match (header, sample.lines.get(first)) {
+        (Some(header), _) => after_line(&text, skipped + header.bytes.end),
+        (None, Some(row)) if first > 0 => skipped + row.bytes.start,
+        (None, Some(_)) => skipped,
+        (None, None) => text.len(),
+    };
+    Fault::unless_utf8(&text[..start]).map_err(|fault| file.explain(fault))?;
+    let names =
+        sample.names(first, header, options).map_err(|cause| error!(Format, "'{}': {cause}", file.path.display()))?;
+    let all_quoted =
+        header.or(sample.lines.get(first + 1)).is_some() && sample.lines[first..].iter().all(|line| line.is_all_quoted);
+    let layout = Layout {
+        dialect: sample.dialect,
+        names,
+        ends_lines_with_crlf: sample
+            .lines
+            .first()
+            .is_some_and(|line| text[skipped + line.bytes.end..].starts_with(b"\r\n")),
+        quoted_nulls: options.allow_quoted_nulls.unwrap_or(all_quoted),
+        options: options.clone(),
+        rules,
+    };
+    Ok((layout, start as u64))
+}
+
+fn after_line(text: &[u8], end: usize) -> usize {
+    end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 }
+}
+
+/// The length of the byte-order mark, the lines to skip and Excel's `sep=` line, and the delimiter that this gives.
+fn preface(text: &[u8], options: &TextOptions) -> (usize, Option<u8>) {
+    let mut at = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+    for _ in 0..options.skip.unwrap_or(0).min(text.len()) {
+        at = memchr::memchr2(b'\n', b'\r', &text[at..]).map_or(text.len(), |end| after_line(text, at + end));
+    }
+    match text[at..] {
+        [b's', b'e', b'p', b'=', delimiter @ (b',' | b';' | b'|' | b'\t'), b'\r' | b'\n', ..] => {
+            (after_line(text, at + 5), Some(delimiter))
+        }
+        _ => (at, None),
+    }
+}
+
+fn best_sample(text: &[u8], delimiter: Option<u8>, prefer_tabs: bool, options: &TextOptions) -> Sample {
+    let quote = options.quote.unwrap_or(Some(b'"'));
+    let escape = options.escape.flatten().filter(|&escape| Some(escape) != quote);
+    let usual = if prefer_tabs { *b"\t,;|" } else { *b",\t;|" };
+    let candidates = delimiter.as_ref().map_or(&usual[..], std::slice::from_ref);
+    let samples = candidates.iter().enumerate().filter(|&(index, &delimiter)| index == 0 || text.contains(&delimiter));
+    let samples = samples.map(|(index, &delimiter)| {
+        let dialect = Dialect { delimiter, quote, escape, padded: false };
+        let sample = Sample::new(text, Dialect { padded: is_padded(text, dialect), ..dialect }, options);
+        let (width, agreeing) = sample.usual_width();
+        // A delimiter that splits the lines differently, or only a few of them, is more likely part of the text.
+        let agreeing = if index == 0 || 2 * agreeing > sample.lines.len() { agreeing } else { 0 };
+        let is_decimal_mark = delimiter == b',' && sample.splits_only_digits();
+        let is_named = prefer_tabs && index == 0;
+        ((agreeing, is_named, agreeing > 0 && !is_decimal_mark, width * agreeing, Reverse(index)), sample)
+    });
+    samples.max_by_key(|(score, _)| *score).expect("there is a candidate").1
+}
+
+/// Whether a space follows every delimiter that has anything after it.
+fn is_padded(text: &[u8], dialect: Dialect) -> bool {
+    let records = Records::find(text, Dialect { padded: true, ..dialect }, false);
+    let fields =
+        records.lines().take(SAMPLE_LINES).flat_map(|line| line.skip(1)).map(|field| &text[records.field(field)]);
+    let mut fields = fields.filter(|field| !field.is_empty()).peekable();
+    dialect.delimiter != b' ' && fields.peek().is_some() && fields.all(|field| field[0] == b' ')
+}
+
+impl Sample {
+    fn new(text: &[u8], dialect: Dialect, options: &TextOptions) -> Self {
+        let records = Records::find(text, dialect, false);
+        let line = |fields: Range<usize>| {
+            let bytes = records.bytes(fields.clone());
+            if text[bytes.clone()].iter().all(|&byte| byte == b' ') || Some(text[bytes.start]) == options.comment {
+                return None;
+            }
+            let cells = fields.take(MOST_COLUMNS + 1).map(|field| dialect.cell(text, records.field(field)));
+            let is_all_quoted = cells.clone().all(|cell| cell.is_quoted);
+            let cells = cells.map(|cell| {
+                let mut value = text[cell.bytes].to_vec();
+                let len = if cell.is_quoted { unescape(&mut value, dialect) } else { value.len() };
+                value[..len].trim_ascii().to_vec()
+            });
+            let cells: Vec<_> = cells.collect();
+            let used = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+            Some(Line { bytes, cells, used, is_all_quoted })
+        };
+        let mut cells = 0;
+        let lines = records.lines().filter_map(line).take(SAMPLE_LINES).take_while(|line| {
+            cells += line.cells.len();
+            cells <= 4 * MOST_COLUMNS
+        });
+        let lines: Vec<_> = lines.collect();
+        Self { dialect, used: lines.iter().map(|line| line.used).max().unwrap_or(0), lines }
+    }
+
+    /// The number of cells, apart from those that delimiters at the end of every line add.
+    fn width(&self, line: &Line) -> usize {
+        line.cells.len().min(self.used.max(2))
+    }
+
+    /// The most common width above 1, and the number of lines that have it.
+    fn usual_width(&self) -> (usize, usize) {
+        let widths = || self.lines.iter().map(|line| self.width(line)).filter(|&width| width > 1);
+        let counted = widths().map(|width| (width, widths().filter(|&other| other == width).count()));
+        counted.rev().max_by_key(|(_, count)| *count).unwrap_or((1, 0))
+    }
+
+    fn splits_only_digits(&self) -> bool {
+        let is_digit = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_digit);
+        let mut pairs = self.lines.iter().skip(1).flat_map(|line| line.cells.windows(2));
+        self.lines.len() > 1 && pairs.all(|pair| is_digit(pair[0].last()) && is_digit(pair[1].first()))
+    }
+
+    /// The number of lines above the table.
+    fn titles(&self, rules: &Rules, options: &TextOptions) -> usize {
+        let (width, agreeing) = self.usual_width();
+        let in_table = |line: &Line| self.width(line) == width;
+        let used = self.lines.iter().filter(|line| in_table(line)).map(|line| line.used).max().unwrap_or(0);
+        let Some(first) = self.lines.iter().position(|line| in_table(line) && line.used == used) else { return 0 };
+        let above = &self.lines[..first];
+        // Spreadsheets pad a title with delimiters.
+        let is_title = |line: &Line| line.used <= 1 && (!in_table(line) || width > 2 || line.used == 0);
+        let is_short = |line: &Line| !in_table(line) || line.used <= width.div_ceil(2).max(2);
+        let has_titles = match self.heads_typed_columns(first, rules, options) {
+            Some(true) => above.iter().all(is_short),
+            None => above.iter().all(is_title) && agreeing > first.max(1),
+            Some(false) => options.header == Some(false) && above.iter().all(|line| !in_table(line)),
+        };
+        if has_titles && !options.null_padding { first } else { 0 }
+    }
+
+    /// Whether a line has text where the lines below have another type; `None` if they have only text.
+    fn heads_typed_columns(&self, first: usize, rules: &Rules, options: &TextOptions) -> Option<bool> {
+        let (line, below) = self.lines[first..].split_first()?;
+        let is_value = |cell: &&Vec<u8>| !cell.is_empty() && !options.nulls.iter().any(|null| null.as_bytes() == *cell);
+        let verdicts = line.cells.iter().enumerate().filter_map(|(column, head)| {
+            let mut evidence = Evidence::new(rules);
+            let values =
+                below.iter().filter(|row| row.cells.len() >= line.used).filter_map(|row| row.cells.get(column));
+            values.filter(is_value).for_each(|value| evidence.admit(value, rules));
+            (evidence.is_typed() && is_value(&head)).then(|| {
+                evidence.admit(head, rules);
+                evidence.is_text()
+            })
+        });
+        verdicts.reduce(|a, b| a || b)
+    }
+
+    fn has_header(&self, first: usize, rules: &Rules, options: &TextOptions) -> bool {
+        let is_typed = |cell: &Vec<u8>| {
+            let mut evidence = Evidence::new(rules);
+            evidence.admit(cell, rules);
+            evidence.is_typed()
+        };
+        let cells = &self.lines[first].cells;
+        let is_named = |cell: &Vec<u8>| options.names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(cell));
+        self.heads_typed_columns(first, rules, options).unwrap_or_else(|| match self.lines.len() - first {
+            _ if !options.names.is_empty() => cells.iter().any(is_named),
+            1 => !cells.iter().any(is_typed),
+            _ => true,
+        })
+    }
+
+    fn names(&self, first: usize, header: Option<&Line>, options: &TextOptions) -> Result<Vec<String>, String> {
+        let Some(line) = self.lines.get(first) else { return Ok(options.names.clone()) };
+        let used = self.lines[first..].iter().map(|line| line.used).max().unwrap_or(0);
+        let width = match header {
+            _ if options.names_are_all => options.names.len(),
+            _ if options.null_padding => line.cells.len().max(used),
+            Some(header) => header.cells.len().min(used.max(2)),
+            None => line.cells.len(),
+        };
+        if width > MOST_COLUMNS || width < options.names.len() {
+            let most = if width > MOST_COLUMNS {
+                format!("more than {MOST_COLUMNS}")
+            } else {
+                format!("fewer than the {} named", options.names.len())
+            };
+            return Err(format!("it has {most} columns"));
+        }
+        let digits = (width.max(2) - 1).ilog10() as usize + 1;
+        Ok(unique_names((0..width).map(|column| {
+            let head = header.and_then(|header| header.cells.get(column)).filter(|head| !head.is_empty());
+            let name = options.names.get(column).cloned().or(head.map(|head| String::from_utf8_lossy(head).into()));
+            name.unwrap_or_else(|| format!("column{column:0digits$}"))
+        })))
+    }
+}

@@ -1,0 +1,190 @@
+//! Arrow IPC files and streams. Opening one finds where its messages lie, so that record batches are read in parallel.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
+use arrow::datatypes::SchemaRef;
+use arrow::ipc::convert::try_fb_to_schema;
+use arrow::ipc::reader::{FileDecoder, read_footer_length};
+use arrow::ipc::{Block, Message, MetadataVersion, root_as_footer, root_as_message};
+
+use super::Table;
+use super::arrow_table::{batch_of, fields_of};
+use super::input::{Input, LocalFile, Version};
+use super::parts::{Parts, PartsTable, RowCounts};
+use crate::error::{Error, Result, error};
+use crate::runtime::{Context, catch_panic};
+use crate::vector::Batch;
+
+pub const FILE_MAGIC: &[u8] = b"ARROW1";
+pub const CONTINUATION: [u8; 4] = [0xFF; 4];
+
+struct IpcFile {
+    path: PathBuf,
+    version: Version,
+    layout: Layout,
+    rows: RowCounts,
+}
+
+struct Layout {
+    schema: SchemaRef,
+    version: MetadataVersion,
+    dictionaries: Vec<Block>,
+    batches: Vec<Stored>,
+}
+
+struct Stored {
+    block: Block,
+    rows: usize,
+    /// How many of the dictionary messages come before it. A stream may replace a dictionary between batches.
+    dictionaries: usize,
+}
+
+pub fn open_ipc(path: &Path, context: &Arc<Context>) -> Result<Arc<dyn Table>> {
+    let file = Reader { file: LocalFile::open(path)?, path: path.into() };
+    let is_file = file.bytes(0, FILE_MAGIC.len() as i64, context)?.as_slice() == FILE_MAGIC;
+    let layout = if is_file { file.footer(context) } else { file.stream(context) }?;
+    let rows = layout.batches.iter().map(|batch| batch.rows).collect();
+    let version = file.file.version().clone();
+    Ok(PartsTable::shared(fields_of(&layout.schema)?, IpcFile { path: file.path, version, layout, rows }))
+}
+
+struct Reader {
+    file: LocalFile,
+    path: PathBuf,
+}
+
+impl Reader {
+    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        error!(Format, "cannot read '{}' as Arrow IPC: {cause}", self.path.display())
+    }
+
+    fn bytes(&self, offset: i64, len: i64, context: &Arc<Context>) -> Result<Buffer> {
+        if offset < 0 || len < 0 || offset as u64 + len as u64 > self.file.version().bytes {
+            return Err(self.damaged("it is cut short, or of another format"));
+        }
+        let mut buffer = context.memory.allocate::<u8>("Arrow scan", len as usize)?;
+        self.file.read_at(offset as u64, &mut buffer)?;
+        Ok(buffer.into_bytes().into())
+    }
+
+    fn block(&self, block: &Block, context: &Arc<Context>) -> Result<Buffer> {
+        self.bytes(block.offset(), block.bodyLength().saturating_add(block.metaDataLength().into()), context)
+    }
+
+    /// What `look` makes of the message at `offset` and of its block; `None` at the mark that ends a stream.
+    fn message<T>(
+        &self,
+        offset: i64,
+        context: &Arc<Context>,
+        look: impl FnOnce(Message, Block) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let word =
+            |at| self.bytes(at, 4, context).map(|bytes| i32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]));
+        let prefix = if word(offset)?.to_le_bytes() == CONTINUATION { 8 } else { 4 };
+        let len = word(offset + prefix - 4)?;
+        if len == 0 {
+            return Ok(None);
+        }
+        let bytes = self.bytes(offset + prefix, len.into(), context)?;
+        let message = root_as_message(&bytes).map_err(|cause| self.damaged(cause))?;
+        if !(0..=self.file.version().bytes as i64 - offset - prefix - i64::from(len)).contains(&message.bodyLength()) {
+            return Err(self.damaged("it is cut short"));
+        }
+        look(message, Block::new(offset, len.saturating_add(prefix as i32), message.bodyLength())).map(Some)
+    }
+
+    fn stored(&self, message: Message, block: Block, dictionaries: usize) -> Result<Stored> {
+        let rows = message.header_as_record_batch().and_then(|batch| usize::try_from(batch.length()).ok());
+        Ok(Stored { block, rows: rows.ok_or_else(|| self.damaged("a message is not a record batch"))?, dictionaries })
+    }
+
+    fn layout(&self, schema: Option<arrow::ipc::Schema>, version: MetadataVersion) -> Result<Layout> {
+        let schema = schema.filter(|schema| schema.endianness().equals_to_target_endianness());
+        let schema = schema.ok_or_else(|| self.damaged("it has no schema for this processor's byte order"))?;
+        let schema = Arc::new(try_fb_to_schema(schema).map_err(|cause| self.damaged(cause))?);
+        Ok(Layout { schema, version, dictionaries: Vec::new(), batches: Vec::new() })
+    }
+
+    fn footer(&self, context: &Arc<Context>) -> Result<Layout> {
+        let end = self.file.version().bytes as i64 - 10;
+        let tail = self.bytes(end, 10, context)?.as_slice().try_into().expect("ten bytes were read");
+        let len = read_footer_length(tail).map_err(|cause| self.damaged(cause))? as i64;
+        let bytes = self.bytes(end - len, len, context)?;
+        let footer = root_as_footer(&bytes).map_err(|cause| self.damaged(cause))?;
+        let mut layout = self.layout(footer.schema(), footer.version())?;
+        layout.dictionaries.extend(footer.dictionaries().into_iter().flatten());
+        for block in footer.recordBatches().into_iter().flatten() {
+            let dictionaries = layout.dictionaries.len();
+            let stored =
+                self.message(block.offset(), context, |message, _| self.stored(message, *block, dictionaries))?;
+            layout.batches.push(stored.ok_or_else(|| self.damaged("a record batch is missing"))?);
+        }
+        Ok(layout)
+    }
+
+    fn stream(&self, context: &Arc<Context>) -> Result<Layout> {
+        let end_of = |block: Block| block.offset() + i64::from(block.metaDataLength()) + block.bodyLength();
+        let first =
+            |message: Message, block| Ok((self.layout(message.header_as_schema(), message.version())?, end_of(block)));
+        let (mut layout, mut offset) =
+            self.message(0, context, first)?.ok_or_else(|| self.damaged("it has no schema"))?;
+        while (offset as u64) < self.file.version().bytes {
+            let note = |message: Message, block| {
+                match message.header_as_dictionary_batch() {
+                    Some(_) => layout.dictionaries.push(block),
+                    None => layout.batches.push(self.stored(message, block, layout.dictionaries.len())?),
+                }
+                Ok(end_of(block))
+            };
+            let Some(next) = self.message(offset, context, note)? else { break };
+            offset = next;
+        }
+        Ok(layout)
+    }
+}
+
+struct Cursor {
+    reader: Reader,
+    decoder: FileDecoder,
+    dictionaries_read: usize,
+}
+
+impl Parts for IpcFile {
+    type Cursor = Cursor;
+    type Raw = RecordBatch;
+
+    fn count(&self) -> usize {
+        self.layout.batches.len()
+    }
+
+    fn rows(&self, parts: Range<usize>) -> usize {
+        self.rows.of(parts)
+    }
+
+    fn open(&self, _: usize, columns: &[usize]) -> Result<Cursor> {
+        let reader = Reader { file: LocalFile::reopen(&self.path, &self.version)?, path: self.path.clone() };
+        let decoder = FileDecoder::new(self.layout.schema.clone(), self.layout.version).with_projection(columns.into());
+        Ok(Cursor { reader, decoder, dictionaries_read: 0 })
+    }
+
+    fn fetch(&self, cursor: &mut Cursor, part: usize, context: &Arc<Context>) -> Result<RecordBatch> {
+        let (Cursor { reader, decoder, dictionaries_read }, stored) = (cursor, &self.layout.batches[part]);
+        // The decoder trusts the offsets in a message, and panics if they are wrong.
+        for block in &self.layout.dictionaries[*dictionaries_read..stored.dictionaries] {
+            let bytes = reader.block(block, context)?;
+            catch_panic(|| Ok(decoder.read_dictionary(block, &bytes)?)).map_err(|cause| reader.damaged(cause))?;
+        }
+        *dictionaries_read = stored.dictionaries;
+        let bytes = reader.block(&stored.block, context)?;
+        let batch = catch_panic(|| Ok(decoder.read_record_batch(&stored.block, &bytes)?));
+        batch.map_err(|cause| reader.damaged(cause))?.ok_or_else(|| reader.damaged("a record batch is missing"))
+    }
+
+    fn decode(&self, batch: RecordBatch, _: usize, _: &[usize]) -> Result<Batch> {
+        batch_of(batch.columns().iter(), batch.num_rows())
+    }
+}

@@ -1,0 +1,73 @@
+//! The table over the blocks of a surveyed file.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::source::{Fault, Stream, TextFile};
+use super::survey::Block;
+use crate::error::{Error, Result};
+use crate::runtime::{Context, PoolBuffer};
+use crate::storage::Table;
+use crate::storage::parts::{Parts, PartsTable, RowCounts};
+use crate::vector::{Batch, Field};
+
+/// Turns blocks of one format into columns.
+pub trait Decode: Send + Sync + 'static {
+    /// Text values may point into `text`.
+    fn decode(&self, text: PoolBuffer<u8>, columns: &[usize]) -> Result<Batch, Fault>;
+}
+
+struct Blocks<D> {
+    file: TextFile,
+    blocks: Arc<[Block]>,
+    rows: RowCounts,
+    decoder: D,
+}
+
+pub fn text_table(file: TextFile, blocks: Arc<[Block]>, fields: Vec<Field>, decoder: impl Decode) -> Arc<dyn Table> {
+    let rows = blocks.iter().map(|block| block.rows as usize).collect();
+    PartsTable::shared(fields, Blocks { file, blocks, rows, decoder })
+}
+
+impl<D> Blocks<D> {
+    fn changed(&self) -> Error {
+        Error::io("read", &self.file.path, "it changed while it was being read")
+    }
+}
+
+impl<D: Decode> Parts for Blocks<D> {
+    type Cursor = Stream;
+    type Raw = PoolBuffer<u8>;
+
+    fn count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    fn rows(&self, parts: Range<usize>) -> usize {
+        self.rows.of(parts)
+    }
+
+    fn is_sequential(&self) -> bool {
+        self.file.is_sequential()
+    }
+
+    fn open(&self, part: usize, _: &[usize]) -> Result<Stream> {
+        // From the byte before, by which the stream knows whether the last line has ended.
+        let before = self.blocks[part].offset.min(1);
+        let mut stream = self.file.stream(self.blocks[part].offset - before)?;
+        stream.fill(&mut [0][..before as usize])?;
+        Ok(stream)
+    }
+
+    fn fetch(&self, stream: &mut Stream, part: usize, context: &Arc<Context>) -> Result<PoolBuffer<u8>> {
+        let mut text = context.memory.allocate("text scan", self.blocks[part].bytes as usize)?;
+        if stream.fill(&mut text)? == text.len() { Ok(text) } else { Err(self.changed()) }
+    }
+
+    fn decode(&self, text: PoolBuffer<u8>, part: usize, columns: &[usize]) -> Result<Batch> {
+        let block = self.blocks[part];
+        Fault::unless_utf8(&text).map_err(|_| self.changed())?;
+        let batch = self.decoder.decode(text, columns).map_err(|fault| self.file.explain(fault.after(block.offset)))?;
+        if batch.rows() == block.rows as usize { Ok(batch) } else { Err(self.changed()) }
+    }
+}

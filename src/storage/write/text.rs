@@ -1,0 +1,94 @@
+//! Text files: lines of CSV or JSON, perhaps compressed.
+//!
+//! Each piece is compressed apart, since a run of gzip members or zstd frames is itself a valid file.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::csv::CsvEncoder;
+use super::json::JsonEncoder;
+use super::{Encoder, Output, WriteOptions};
+use crate::error::{Result, error};
+use crate::runtime::Context;
+use crate::storage::format::{Compression, Format};
+use crate::vector::{Batch, Field};
+
+enum Lines {
+    Csv(CsvEncoder),
+    Json(JsonEncoder),
+}
+
+pub struct TextEncoder {
+    lines: Lines,
+    compression: Compression,
+    /// What each file starts with, compressed.
+    header: Vec<u8>,
+}
+
+impl TextEncoder {
+    pub fn new(fields: Vec<Field>, options: &WriteOptions, context: &Arc<Context>) -> Result<Self> {
+        let mut header = Vec::new();
+        let lines = if options.format == Format::Csv {
+            let csv = CsvEncoder::new(&fields, options.csv.clone(), context)?;
+            if options.header {
+                csv.header(&mut header);
+            }
+            Lines::Csv(csv)
+        } else {
+            Lines::Json(JsonEncoder::new(&fields, context)?)
+        };
+        Ok(Self { lines, compression: options.compression, header: compress(header, options.compression)? })
+    }
+}
+
+fn compress(text: Vec<u8>, compression: Compression) -> Result<Vec<u8>> {
+    let compressed = match compression {
+        Compression::None => return Ok(text),
+        Compression::Zstd => zstd::bulk::compress(&text, zstd::DEFAULT_COMPRESSION_LEVEL),
+        Compression::Gzip => {
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+            encoder.write_all(&text).and_then(|()| encoder.finish())
+        }
+    };
+    compressed.map_err(|cause| error!(Io, "cannot compress the output: {cause}"))
+}
+
+impl Encoder for TextEncoder {
+    type Piece = Vec<u8>;
+    type File = Output;
+
+    fn piece_rows(&self) -> usize {
+        1 << 15
+    }
+
+    fn encode(&self, batches: &[Batch]) -> Result<(Vec<u8>, u64)> {
+        let mut text = Vec::new();
+        for batch in batches {
+            match &self.lines {
+                Lines::Csv(csv) => csv.rows(batch, &mut text)?,
+                Lines::Json(json) => json.rows(batch, &mut text)?,
+            }
+        }
+        let piece = compress(text, self.compression)?;
+        let bytes = piece.len() as u64;
+        Ok((piece, bytes))
+    }
+
+    fn empty_bytes(&self) -> u64 {
+        self.header.len() as u64
+    }
+
+    fn begin(&self, mut output: Output) -> io::Result<Output> {
+        self.append(&mut output, self.header.clone())?;
+        Ok(output)
+    }
+
+    fn append(&self, file: &mut Output, piece: Vec<u8>) -> io::Result<()> {
+        file.write_all(&piece)?;
+        file.flush()
+    }
+
+    fn finish(&self, _: Output) -> io::Result<()> {
+        Ok(())
+    }
+}
