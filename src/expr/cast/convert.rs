@@ -46,7 +46,9 @@ impl Caster {
             (Null, _) | (_, Null) => Ok(Vector::constant(&Scalar::Null, to.physical(), flat.len())),
             (_, Text) => format_vector(&args[0], from, &self.zone),
             (Text, _) if to.is_nested() => nested::parse(self, flat, to),
-            (Text, _) => self.parse(&rows, to),
+            (Text, _) => {
+                super::parse_short::parse_column(flat, to).map_or_else(|| self.parse(&rows, to), |all| Ok(all.into()))
+            }
             _ if to.is_nested() => nested::convert(self, flat, from, to),
             (_, Binary) => rows.result(flat.values.clone()),
             (_, Uuid) => each(&rows, to, |row| <[u8; 16]>::try_from(row.bytes(0)).ok()),

@@ -4,6 +4,7 @@ mod convert;
 pub mod format;
 mod nested;
 pub mod parse;
+mod parse_short;
 pub mod parse_time;
 
 use std::sync::Arc;
