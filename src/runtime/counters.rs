@@ -31,6 +31,15 @@ counters! {
     FilesSurveyed = "files_surveyed",
 
     // Scans.
+    RowGroupsPruned = "row_groups_pruned",
+    /// Rows of pages that a page index ruled out.
+    PageRowsPruned = "page_rows_pruned",
+    /// Rows that a Parquet scan tested and dropped.
+    ScanRowsFiltered = "scan_rows_filtered",
+    /// Filters that were evaluated once for each entry of a dictionary.
+    DictionariesFiltered = "dictionaries_filtered",
+    ParquetPagesRead = "parquet_pages_read",
+    ParquetBytesRead = "parquet_bytes_read",
 
     // Shuffle and spill.
     RowsShuffled = "rows_shuffled",

@@ -33,6 +33,13 @@ pub struct Term {
     optional: bool,
 }
 
+impl Term {
+    /// Whether it always says the same of the same values.
+    pub fn is_stable(&self) -> bool {
+        !self.condition.is_volatile() && !matches!(&self.condition.op, Op::RuntimeFilter(filter) if filter.tightens())
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Measure {
     rows: f64,

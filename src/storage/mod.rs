@@ -14,6 +14,7 @@ mod listing;
 mod many_files;
 mod open;
 mod options;
+mod parquet;
 mod parts;
 pub mod pruning;
 mod range;

@@ -7,6 +7,7 @@ use super::format::{Format, format_extension};
 use super::input::{Input, LocalFile};
 use super::many_files::ManyFiles;
 use super::options::OptionValue;
+use super::parquet::ParquetTable;
 use super::{ReadOptions, Table, csv, ipc, json, listing, range};
 use crate::error::{Result, error, suggestion};
 use crate::expr::Expr;
@@ -77,7 +78,7 @@ fn open_paths(patterns: &[String], options: &ReadOptions, context: &Arc<Context>
     }
     let tables = match options.format.map_or_else(|| common_format(&paths), Ok)? {
         Format::Parquet => context.map("open files", paths.iter().collect(), |path| {
-            Err(error!(Unsupported, "cannot read '{}': Parquet", path.display()))
+            Ok(Arc::new(ParquetTable::open(path, context)?) as Arc<dyn Table>)
         }),
         Format::Arrow => context.map("open files", paths.iter().collect(), |path| ipc::open_ipc(path, context)),
         Format::Csv => csv::open_csv(&paths, &options.text, context),

@@ -60,7 +60,7 @@ impl Batch {
     pub fn select(&self, rows: Vec<u32>) -> Self {
         let rows = match &self.selection {
             None => rows,
-            Some(earlier) => gather::take(earlier, &rows),
+            Some(earlier) => gather::take_numbers(earlier, &rows),
         };
         Self { columns: self.columns.clone(), rows: rows.len(), selection: Some(rows.into()) }
     }

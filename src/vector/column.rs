@@ -155,7 +155,7 @@ impl Vector {
         match &self.shape {
             Shape::Flat => self.entries.take(rows).into(),
             Shape::Constant => Self { len: rows.len(), ..self.clone() },
-            Shape::Dictionary(codes) => Self::dictionary(self.entries.clone(), gather::take(codes, rows)),
+            Shape::Dictionary(codes) => Self::dictionary(self.entries.clone(), gather::take_numbers(codes, rows)),
         }
     }
 

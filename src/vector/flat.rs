@@ -166,7 +166,7 @@ impl Flat {
 
     /// The values at `rows`, in that order. Text stays in its heaps.
     pub fn take(&self, rows: &[u32]) -> Self {
-        let values = with_ints!(&self.values, ints => gather::take(ints, rows).into(),
+        let values = with_ints!(&self.values, ints => gather::take_numbers(ints, rows).into(),
             Values::Float(floats) => Values::floats(gather::take(floats, rows)),
             Values::Bytes(texts) => Values::Bytes(texts.with_views(gather::take(&texts.views, rows))),
             Values::Nested(array) => {

@@ -1,0 +1,174 @@
+//! Reads and checks a file's footer, and keeps it between queries. No file stays open between morsels.
+//!
+//! Invariant: a footer is used only with the version of the file that it was read from.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use parking_lot::Mutex;
+use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader};
+
+use super::damaged;
+use super::layout::{self, StoredColumn};
+use super::padded::Padded;
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::runtime::Context;
+use crate::storage::ColumnStatistics;
+use crate::storage::input::{Input, LocalFile, Version};
+use crate::vector::Field;
+
+/// The most that cached footers may take, in the whole process.
+const CACHE_BYTES: usize = 32 << 20;
+/// Long values make a batch shorter, so that it stays near this size.
+pub const BATCH_BYTES: usize = 2 << 20;
+
+static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+struct Cache {
+    footers: HashMap<Version, Arc<Footer>>,
+    /// The oldest first, each with its size.
+    ages: VecDeque<(Version, usize)>,
+    bytes: usize,
+}
+
+impl Cache {
+    fn insert(&mut self, footer: &Arc<Footer>, bytes: usize) {
+        if bytes <= CACHE_BYTES && self.footers.insert(footer.version.clone(), footer.clone()).is_none() {
+            self.ages.push_back((footer.version.clone(), bytes));
+            self.bytes += bytes;
+        }
+        while let Some((version, bytes)) = self.ages.pop_front_if(|_| self.bytes > CACHE_BYTES) {
+            self.footers.remove(&version);
+            self.bytes -= bytes;
+        }
+    }
+}
+
+pub struct Footer {
+    version: Version,
+    pub metadata: ParquetMetaData,
+    pub fields: Vec<Field>,
+    pub columns: Vec<StoredColumn>,
+    pub rows: usize,
+    /// What the footer and page headers say of each column, once someone has asked.
+    pub statistics: Vec<OnceLock<ColumnStatistics>>,
+}
+
+impl Footer {
+    fn read(input: &dyn Input, context: &Context) -> Result<Self> {
+        let not_parquet = || damaged("it is not a Parquet file, or its end is missing");
+        let tail_offset = input.version().bytes.checked_sub(8).ok_or_else(not_parquet)?;
+        let mut tail = [0; 8];
+        input.read_at(tail_offset, &mut tail)?;
+        let tail = FooterTail::try_new(&tail).map_err(|_| not_parquet())?;
+        if tail.is_encrypted_footer() {
+            return Err(error!(Unsupported, "encrypted Parquet files are not supported"));
+        }
+        let start = tail_offset.checked_sub(tail.metadata_length() as u64);
+        let bytes = read_range(input, start.ok_or_else(not_parquet)?..tail_offset, context)?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&bytes).map_err(damaged)?;
+        let (fields, columns) = layout::columns(metadata.file_metadata().schema_descr())?;
+        let (rows, statistics) = (count_rows(&metadata)?, vec![OnceLock::new(); columns.len()]);
+        Ok(Self { version: input.version().clone(), metadata, fields, columns, rows, statistics })
+    }
+
+    pub fn groups(&self) -> Range<usize> {
+        0..self.metadata.num_row_groups()
+    }
+
+    pub fn group_rows(&self, group: usize) -> usize {
+        self.metadata.row_group(group).num_rows() as usize
+    }
+
+    /// The first chunk of a column: its only one, if it is flat.
+    pub fn chunk(&self, group: usize, column: usize) -> &ColumnChunkMetaData {
+        self.metadata.row_group(group).column(self.columns[column].leaves.start)
+    }
+
+    /// The size of a column in a row group, decompressed.
+    pub fn plain_bytes(&self, group: usize, column: usize) -> f64 {
+        let chunks = &self.metadata.row_group(group).columns()[self.columns[column].leaves.clone()];
+        chunks.iter().map(|chunk| chunk.uncompressed_size().max(0) as f64).sum()
+    }
+
+    /// How many rows of these columns make a batch, up to `most`.
+    pub fn rows_in_batch(&self, group: usize, columns: &[usize], most: usize) -> usize {
+        let bytes: f64 = columns.iter().map(|&column| self.plain_bytes(group, column)).sum();
+        ((BATCH_BYTES as f64 * self.group_rows(group) as f64 / bytes) as usize).clamp(1, most)
+    }
+}
+
+fn count_rows(metadata: &ParquetMetaData) -> Result<usize> {
+    let leaves = metadata.file_metadata().schema_descr().num_columns();
+    let total = metadata.row_groups().iter().try_fold(0i64, |total, group| {
+        let rows = group.num_rows();
+        let agrees =
+            |chunk: &ColumnChunkMetaData| chunk.column_descr().max_rep_level() > 0 || chunk.num_values() == rows;
+        let is_sound = rows >= 0 && group.num_columns() == leaves && group.columns().iter().all(agrees);
+        total.checked_add(rows).filter(|_| is_sound)
+    });
+    total.map(|rows| rows as usize).ok_or_else(|| damaged("a row group and its columns disagree on the number of rows"))
+}
+
+pub fn read_range(input: &dyn Input, range: Range<u64>, context: &Context) -> Result<Padded> {
+    if range.start > range.end || range.end > input.version().bytes {
+        return Err(damaged("an index lies outside the file"));
+    }
+    let len = (range.end - range.start) as usize;
+    Padded::filled(&context.memory, len, |out| input.read_at(range.start, &mut out[..len]))
+}
+
+/// A file as it stood when a statement first named it.
+#[derive(Clone)]
+pub struct ParquetFile {
+    pub path: PathBuf,
+    pub footer: Arc<Footer>,
+}
+
+/// A file that is being read, by one statement.
+#[derive(Clone)]
+pub struct OpenFile {
+    pub footer: Arc<Footer>,
+    pub input: Arc<dyn Input>,
+    pub context: Arc<Context>,
+}
+
+impl ParquetFile {
+    pub fn new(path: &Path, context: &Context) -> Result<Self> {
+        let input = LocalFile::open(path)?;
+        let cached = CACHE.lock().footers.get(input.version()).cloned();
+        let footer = match cached {
+            Some(footer) => footer,
+            None => {
+                let footer = Arc::new(Footer::read(&input, context).map_err(|cause| blame(path, None, cause))?);
+                if input.version().is_settled() {
+                    let bytes = footer.metadata.memory_size() + footer.columns.len() * 256;
+                    CACHE.lock().insert(&footer, bytes);
+                }
+                footer
+            }
+        };
+        Ok(Self { path: path.to_owned(), footer })
+    }
+
+    pub fn open(&self, context: &Arc<Context>) -> Result<OpenFile> {
+        let input = LocalFile::reopen(&self.path, &self.footer.version)?;
+        Ok(OpenFile { footer: self.footer.clone(), input: Arc::new(input), context: context.clone() })
+    }
+
+    /// Adds the names of the file and the column to an error in reading them.
+    pub fn blame(&self, column: usize, cause: Error) -> Error {
+        blame(&self.path, Some(&self.footer.fields[column].name), cause)
+    }
+}
+
+fn blame(path: &Path, column: Option<&str>, cause: Error) -> Error {
+    if matches!(cause.kind(), ErrorKind::Io | ErrorKind::Cancelled) {
+        return cause;
+    }
+    let column = column.map(|name| format!("column \"{name}\" of ")).unwrap_or_default();
+    Error::new(cause.kind(), format_args!("cannot read {column}'{}': {cause}", path.display()))
+}
