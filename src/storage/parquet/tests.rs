@@ -175,7 +175,8 @@ fn statistics_and_page_indexes_prune() {
     let (file, context) = (write(vec![ascending(3000), ascending(3000)], paged(100, 1000)), context(4096));
     let rows = scan(file.path(), &[1], &[test(0, CompareOp::Eq, Scalar::Int(1234))], &context).unwrap();
     assert_eq!(rows, [[Scalar::Int(1234)]]);
-    let counts = [Counter::RowGroupsPruned, Counter::PageRowsPruned, Counter::ScanRowsFiltered, Counter::ParquetPagesRead];
+    let counts =
+        [Counter::RowGroupsPruned, Counter::PageRowsPruned, Counter::ScanRowsFiltered, Counter::ParquetPagesRead];
     assert_eq!(counts.map(|counter| context.counters.get(counter)), [2, 900, 99, 4]);
 }
 
@@ -267,8 +268,10 @@ fn damage_is_an_error_that_names_the_file() {
             let mut bytes = sound.clone();
             (0..3).for_each(|_| bytes[random.usize(..sound.len())] = random.u8(..));
             std::fs::write(file.path(), bytes).unwrap();
-            let is_same_table = |table: ParquetTable| table.fields().len() == all.len() && table.fields()[0].ty == DataType::BigInt;
-            let columns = if ParquetTable::open(file.path(), &context).is_ok_and(is_same_table) { &all[..] } else { &[] };
+            let is_same_table =
+                |table: ParquetTable| table.fields().len() == all.len() && table.fields()[0].ty == DataType::BigInt;
+            let columns =
+                if ParquetTable::open(file.path(), &context).is_ok_and(is_same_table) { &all[..] } else { &[] };
             let filter = (round % 2 == 1 && !columns.is_empty()).then(|| test(0, CompareOp::Ne, Scalar::Int(5)));
             if let Err(error) = scan(file.path(), columns, filter.as_slice(), &context) {
                 assert!(error.to_string().contains(file.path().to_str().unwrap()), "{error}");
