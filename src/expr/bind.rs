@@ -6,7 +6,7 @@
 use super::calendar::{DAY, is_infinite};
 use super::cast::{can_cast, cast, is_exact_number, is_nanos, is_zoned, power_of_ten, within};
 use super::coerce::{decimal, is_text_literal, unified_type, unify, whole_digits};
-use super::{CompareOp, Expr, Op};
+use super::{CompareOp, Expr, Op, grouping_key};
 use crate::error::{Result, error};
 use crate::settings::Settings;
 use crate::vector::{DataType, Scalar};
@@ -24,11 +24,6 @@ impl Expr {
             _ => self,
         }
     }
-}
-
-/// A value that is equal, and ordered, bit by bit as `expr` is in SQL: '1 month' and '30 days' are one key.
-pub fn grouping_key(expr: Expr) -> Expr {
-    if expr.ty == DataType::Interval { super::functions::interval_key(expr) } else { expr }
 }
 
 pub fn bind_comparison(op: CompareOp, left: Expr, right: Expr, settings: &Settings) -> Result<Expr> {

@@ -14,10 +14,12 @@ mod functions;
 mod in_list;
 mod rows;
 mod runtime_filter;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod truth;
 
-pub use bind::{bind_case, bind_comparison, bind_in_list, grouping_key};
+pub use bind::{bind_case, bind_comparison, bind_in_list};
 pub use calendar::Zone;
 pub use call::{AggregateCall, AggregateFunction, Frame, FrameBound, FrameUnit, SortKey, WindowCall, WindowFunction};
 pub use cast::{cast, format_scalar, format_vector, try_cast};
@@ -25,6 +27,6 @@ pub use coerce::{common_type, number_literal, unified_type, unify};
 pub use compare::same_values;
 pub use evaluate::evaluate_all;
 pub use function::{Function, Kernel};
-pub use functions::{bind_function, bind_struct, function_names};
+pub use functions::{bind_function, bind_struct, function_names, grouping_key};
 pub use runtime_filter::RuntimeFilter;
 pub use tree::{ArithmeticOp, ColumnId, CompareOp, Expr, Op};

@@ -41,8 +41,7 @@ impl Truth {
     }
 
     pub fn into_vector(self) -> Vector {
-        let values: Vec<i32> = self.yes.iter().map(i32::from).collect();
-        Flat::new(values, Some(NullBuffer::new(&self.yes | &self.no))).into()
+        Flat::new(mask::to_flags(&self.yes), Some(NullBuffer::new(&self.yes | &self.no))).into()
     }
 }
 

@@ -72,6 +72,17 @@ pub fn filled(value: bool, len: usize) -> BooleanBuffer {
     if value { BooleanBuffer::new_set(len) } else { BooleanBuffer::new_unset(len) }
 }
 
+/// Each bit as 0 or 1.
+pub fn to_flags(bits: &BooleanBuffer) -> Vec<i32> {
+    let mut flags = vec![0; bits.len()];
+    simd!(for (flags, word) in flags.chunks_mut(64).zip(bits.bit_chunks().iter_padded()) {
+        for (at, flag) in flags.iter_mut().enumerate() {
+            *flag = (word >> at) as i32 & 1;
+        }
+    });
+    flags
+}
+
 /// How many bits are set.
 pub fn count(bits: &BooleanBuffer) -> usize {
     let chunks = bits.bit_chunks();

@@ -17,9 +17,13 @@ mod key_set;
 pub mod mask;
 mod morsel;
 mod nested;
+#[cfg(test)]
+pub mod samples;
 mod scalar;
 pub mod shared;
 pub mod simd;
+#[cfg(test)]
+mod tests;
 mod text;
 mod types;
 

@@ -14,7 +14,7 @@ use crate::expr::rows::{Builder, Output, Row, Rows};
 use crate::expr::{Expr, Function, Op};
 use crate::settings::Settings;
 use crate::vector::simd::{self, simd};
-use crate::vector::{DataType, Scalar, Texts, Values, Vector, View};
+use crate::vector::{DataType, Scalar, Texts, Values, Vector, View, mask};
 
 type RowsKernel = Box<dyn Fn(&Rows) -> Result<Vector> + Send + Sync>;
 
@@ -162,7 +162,7 @@ impl<'a> Call<'a> {
 
     /// A test of the first argument's texts, a batch at a time.
     pub fn tests(self, test: impl Fn(&Texts) -> BooleanBuffer + Shared) -> Result<Expr> {
-        self.kernel(DataType::Boolean, move |rows| rows.result(flags(&test(rows.values(0).as_texts()))))
+        self.kernel(DataType::Boolean, move |rows| rows.result(mask::to_flags(&test(rows.values(0).as_texts()))))
     }
 
     /// A function of one double.
@@ -196,17 +196,6 @@ pub fn node(
     let kernel = Box::new(move |args: &[Vector], len| kernel(&Rows::new(args, len, strict)).map_err(named));
     let function = Function { name: format!("{name}{baked}"), kernel, strict, fallible, volatile };
     Expr::new(Op::Call(Arc::new(function)), args, ty).folded()
-}
-
-/// Bits as booleans.
-pub fn flags(bits: &BooleanBuffer) -> Vec<i32> {
-    let mut flags = vec![0; bits.len()];
-    simd!(for (flags, word) in flags.chunks_mut(64).zip(bits.bit_chunks().iter_padded()) {
-        for (at, flag) in flags.iter_mut().enumerate() {
-            *flag = (word >> at) as i32 & 1;
-        }
-    });
-    flags
 }
 
 pub fn text_literal(text: &str) -> Expr {

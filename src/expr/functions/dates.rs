@@ -1,6 +1,6 @@
 //! Arithmetic on dates, times and intervals, and the functions that make them.
 
-use super::call::{self, Call, Traits};
+use super::call::Call;
 use super::{Entry, entry};
 use crate::error::{Error, Result, error};
 use crate::expr::calendar::*;
@@ -312,15 +312,4 @@ pub fn age(later: i64, earlier: i64) -> Option<Span> {
 fn now(c: &Call, ty: &DataType) -> Result<Expr> {
     let micros = jiff::Timestamp::now().as_microsecond();
     cast(Expr::literal(Scalar::Int(micros.into()), TimestampTz), ty, c.settings)
-}
-
-/// The interval of the same length whose days and time are as small as can be without being negative.
-pub fn interval_key(expr: Expr) -> Expr {
-    fn normalise(span: Span) -> Span {
-        let days = i64::from(span.days) + span.micros.div_euclid(DAY);
-        let months = (i64::from(span.months) + days.div_euclid(MONTH_DAYS)).clamp(i32::MIN.into(), i32::MAX.into());
-        Span { months: months as i32, days: days.rem_euclid(MONTH_DAYS) as i32, micros: span.micros.rem_euclid(DAY) }
-    }
-    let kernel = |rows: &Rows| rows.build(Physical::Int, &|row, out| normalise(row.interval(0)).push_to(out));
-    call::node("normalized_interval", "", Traits::PLAIN, vec![expr], Interval, Box::new(kernel))
 }

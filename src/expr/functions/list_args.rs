@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrow::buffer::NullBuffer;
 
 use super::call::Call;
+use super::keys::normalise;
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::expr::coerce::unified_type;
@@ -15,12 +16,17 @@ use crate::vector::{DataType, Flat, Lists, Scalar, Vector};
 pub struct ListArg<'a> {
     vector: &'a Vector,
     pub lists: Lists,
+    item: DataType,
 }
 
 impl<'a> ListArg<'a> {
     pub fn open(rows: &Rows<'a>, arg: usize, ty: &DataType) -> Result<Self> {
         let vector = &rows.args[arg];
-        Ok(Self { vector, lists: Lists::open(vector.entries(), ty)? })
+        Ok(Self {
+            vector,
+            lists: Lists::open(vector.entries(), ty)?,
+            item: ty.item().expect("the type is a list or a map"),
+        })
     }
 
     /// The rows of the items that make up one row's list.
@@ -29,15 +35,15 @@ impl<'a> ListArg<'a> {
         self.lists.span(self.vector.entry(row))
     }
 
-    /// The items as values that can be compared.
-    pub fn scalars(&self) -> Vec<Scalar> {
-        scalars(&self.lists.items)
+    pub fn keys(&self) -> Result<Vec<Scalar>> {
+        keys(&self.lists.items, &self.item)
     }
 }
 
-pub fn scalars(vector: &Vector) -> Vec<Scalar> {
-    let vector = vector.simple();
-    (0..vector.len()).map(|row| vector.scalar(row)).collect()
+/// The values in a form that compares as they do in SQL.
+pub fn keys(vector: &Vector, ty: &DataType) -> Result<Vec<Scalar>> {
+    let vector = normalise(vector, ty)?.simple();
+    Ok((0..vector.len()).map(|row| vector.scalar(row)).collect())
 }
 
 pub fn item_type(c: &Call, arg: usize) -> DataType {

@@ -41,7 +41,7 @@ pub const ENTRIES: &[Entry] = &[
         "list_slice array_slice(l list, first integer, last integer, step integer?)",
         "`l[first:last]`, both included. | [4, 5, 6][2:3] => [5, 6]",
         |c| {
-            rearrange(c, |list, _, row, picks| {
+            choose(c.fallible(), |list, row, picks| {
                 let (first, last, step) = (row.int(1), row.int(2), if row.has(3) { row.int(3) } else { 1 });
                 let stride = step.unsigned_abs() as usize;
                 match step {
@@ -117,7 +117,7 @@ pub const ENTRIES: &[Entry] = &[
         intersect,
     ),
     entry("list_reverse array_reverse(l list)", "In reverse order. | list_reverse([1, 2]) => [2, 1]", |c| {
-        rearrange(c, |list, _, _, picks| {
+        choose(c, |list, _, picks| {
             picks.extend(list.rev());
             Ok(())
         })
@@ -139,10 +139,9 @@ pub const ENTRIES: &[Entry] = &[
         "list_distinct array_distinct(l list)",
         "Without repeats or NULLs. | list_distinct([1, NULL, 1]) => [1]",
         |c| {
-            rearrange(c, |list, items, _, picks| {
-                let (items, mut seen) = (items(), HashSet::new());
-                picks.extend(list.filter(|&at| !items[at].is_null() && seen.insert(&items[at])));
-                Ok(())
+            rearrange(c, |items, picks| {
+                let mut seen = HashSet::new();
+                picks.retain(|&at| !items[at].is_null() && seen.insert(&items[at]));
             })
         },
     ),
@@ -250,20 +249,26 @@ pub fn length(c: Call, result: DataType) -> Result<Expr> {
     })
 }
 
-/// Gives all the items of a batch, which it reads when first asked.
-type Items<'a> = &'a dyn Fn() -> &'a [Scalar];
-
-/// A list of items of the first argument.
-fn rearrange(
-    c: Call,
-    pick: impl for<'a> Fn(Range<usize>, Items<'a>, Row, &mut Vec<usize>) -> Result<()> + Shared,
-) -> Result<Expr> {
+/// A list of items of the first argument, chosen by their places.
+fn choose(c: Call, pick: fn(Range<usize>, Row, &mut Vec<usize>) -> Result<()>) -> Result<Expr> {
     let ty = c.ty(0);
-    let varies = c.args[1..].iter().any(|arg| arg.as_literal().is_none()) || c.args.len() > 3;
-    c.fallible_if(varies).kernel(ty.clone(), move |rows| {
-        let (list, scalars) = (ListArg::open(rows, 0, &ty)?, std::cell::OnceCell::new());
-        let items = || &scalars.get_or_init(|| list.scalars())[..];
-        pick_lists(rows, &list.lists.items, &ty, &|row, picks| pick(list.span(row.index), &items, row, picks))
+    c.kernel(ty.clone(), move |rows| {
+        let list = ListArg::open(rows, 0, &ty)?;
+        pick_lists(rows, &list.lists.items, &ty, &|row, picks| pick(list.span(row.index), row, picks))
+    })
+}
+
+/// A list of items of the first argument: `keep` gets the keys of all items, and the places of one list's.
+fn rearrange(c: Call, keep: impl Fn(&[Scalar], &mut Vec<usize>) + Shared) -> Result<Expr> {
+    let ty = c.ty(0);
+    c.kernel(ty.clone(), move |rows| {
+        let list = ListArg::open(rows, 0, &ty)?;
+        let keys = list.keys()?;
+        pick_lists(rows, &list.lists.items, &ty, &|row, picks| {
+            picks.extend(list.span(row.index));
+            keep(&keys, picks);
+            Ok(())
+        })
     })
 }
 
@@ -294,10 +299,10 @@ pub fn concat(c: Call) -> Result<Expr> {
 
 fn find(c: Call, result: DataType, each: fn(Option<usize>, &mut Builder) -> Result<()>) -> Result<Expr> {
     let c = unify_with_item(c, 0, 1)?;
-    let ty = c.ty(0);
+    let (ty, item) = (c.ty(0), c.ty(1));
     c.kernel(result, move |rows| {
-        let (list, wanted) = (ListArg::open(rows, 0, &ty)?, scalars(&rows.args[1]));
-        let items = list.scalars();
+        let (list, wanted) = (ListArg::open(rows, 0, &ty)?, keys(&rows.args[1], &item)?);
+        let items = list.keys()?;
         rows.build(Physical::Int, &|row, out| {
             each(items[list.span(row.index)].iter().position(|item| *item == wanted[row.index]), out)
         })
@@ -312,7 +317,7 @@ fn compare_sets(c: Call, test: for<'a> fn(&BTreeSet<&'a Scalar>, &BTreeSet<&'a S
     let ty = unified_type(&c.args)?;
     c.cast_all(&ty)?.kernel(Boolean, move |rows| {
         let (a, b) = (ListArg::open(rows, 0, &ty)?, ListArg::open(rows, 1, &ty)?);
-        let (in_a, in_b) = (a.scalars(), b.scalars());
+        let (in_a, in_b) = (a.keys()?, b.keys()?);
         rows.build(Physical::Int, &|row, out| {
             test(&set_of(&in_a[a.span(row.index)]), &set_of(&in_b[b.span(row.index)])).push_to(out)
         })
@@ -323,7 +328,7 @@ fn intersect(c: Call) -> Result<Expr> {
     let ty = unified_type(&c.args)?;
     c.cast_all(&ty)?.kernel(ty.clone(), move |rows| {
         let (a, b) = (ListArg::open(rows, 0, &ty)?, ListArg::open(rows, 1, &ty)?);
-        let (in_a, in_b) = (a.scalars(), b.scalars());
+        let (in_a, in_b) = (a.keys()?, b.keys()?);
         pick_lists(rows, &a.lists.items, &ty, &|row, picks| {
             let mut unseen = set_of(&in_b[b.span(row.index)]);
             picks.extend(a.span(row.index).filter(|&at| unseen.remove(&in_a[at])));
@@ -339,18 +344,12 @@ fn sort(c: Call) -> Result<Expr> {
         _ => Err(error!(Sql, "{} takes '{default}' or '{other}' there", c.name)),
     };
     let (descending, nulls_first) = (choice(1, "ASC", "DESC")?, choice(2, "NULLS LAST", "NULLS FIRST")?);
-    if item_type(&c, 0) == Interval {
-        return Err(error!(Unsupported, "{} cannot order intervals", c.name));
-    }
-    rearrange(c, move |list, items, _, picks| {
-        let items = items();
-        picks.extend(list);
+    rearrange(c, move |items, picks| {
         picks.sort_by(|&a, &b| {
             let (a, b) = (&items[a], &items[b]);
             let nulls = (a.is_null() != nulls_first).cmp(&(b.is_null() != nulls_first));
             nulls.then_with(|| if descending { b.cmp(a) } else { a.cmp(b) })
         });
-        Ok(())
     })
 }
 

@@ -7,6 +7,7 @@ mod date_parts;
 mod dates;
 mod encoding;
 mod json;
+mod keys;
 mod like;
 mod list_args;
 mod lists;
@@ -20,7 +21,7 @@ mod text;
 mod time_formats;
 
 use call::Call;
-pub(super) use dates::interval_key;
+pub use keys::grouping_key;
 use signature::Signature;
 pub use structs::bind_struct;
 

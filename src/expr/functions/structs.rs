@@ -144,7 +144,7 @@ fn map(c: Call) -> Result<Expr> {
     let (types, ty) = ([c.ty(0), c.ty(1)], Map(item_type(&c, 0).into(), item_type(&c, 1).into()));
     c.fallible().kernel(ty.clone(), move |rows| {
         let (keys, values) = (ListArg::open(rows, 0, &types[0])?, ListArg::open(rows, 1, &types[1])?);
-        let (key_values, mut lengths, mut picks) = (keys.scalars(), Vec::new(), [Vec::new(), Vec::new()]);
+        let (key_values, mut lengths, mut picks) = (keys.keys()?, Vec::new(), [Vec::new(), Vec::new()]);
         for row in 0..rows.len {
             let spans = if rows.is_valid(row) { [keys.span(row), values.span(row)] } else { [0..0, 0..0] };
             if spans[0].len() != spans[1].len() {
@@ -173,7 +173,7 @@ fn look_up(c: Call, result: fn(&DataType) -> DataType, finish: Found) -> Result<
     c.cast_arg(0, &ty)?.cast_arg(1, &key)?.kernel(result.clone(), move |rows| {
         let maps = ListArg::open(rows, 0, &ty)?;
         let entries = maps.lists.entries(&ty)?;
-        let (keys, wanted) = (scalars(&entries[0]), scalars(&rows.args[1]));
+        let (keys, wanted) = (keys(&entries[0], &key)?, keys(&rows.args[1], &key)?);
         let found: Vec<_> = (0..rows.len).map(|row| maps.span(row).find(|&at| keys[at] == wanted[row])).collect();
         finish(rows, &entries[1], &found, &result)
     })
