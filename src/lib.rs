@@ -9,6 +9,7 @@ mod plan;
 mod runtime;
 mod settings;
 mod shuffle;
+mod sql;
 mod storage;
 mod vector;
 

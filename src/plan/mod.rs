@@ -2,6 +2,7 @@
 
 mod logical;
 mod planner;
+mod walk;
 
 pub use logical::*;
 pub use planner::Planner;

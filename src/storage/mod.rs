@@ -31,5 +31,5 @@ pub use filter_order::BatchFilter;
 pub use open::{open_path, table_function};
 pub use options::ReadOptions;
 pub use stored::StoredTable;
-pub use table::{ColumnStatistics, ScanRequest, Table};
+pub use table::{ColumnRule, ColumnStatistics, ScanRequest, Table};
 pub use write::{CsvEncoder, CsvStyle, WriteOptions, write_files};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pruning::{ValueRange, may_match};
-use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
+use super::{BatchFilter, ColumnRule, ColumnStatistics, ScanRequest, Table};
 use crate::error::Result;
 use crate::expr::ColumnId;
 use crate::runtime::Context;
@@ -17,16 +17,22 @@ const SAMPLE_ROWS: usize = 2048;
 pub struct StoredTable {
     fields: Vec<Field>,
     rows: Shuffle,
+    rules: Vec<ColumnRule>,
 }
 
 impl StoredTable {
     pub fn new(fields: Vec<Field>, rows: Shuffle) -> Self {
-        Self { fields, rows }
+        Self { fields, rows, rules: Vec::new() }
+    }
+
+    pub fn with_rules(self, rules: Vec<ColumnRule>) -> Self {
+        Self { rules, ..self }
     }
 
     /// The table with the rows of `more`, which has the same fields, after its own. No row is copied.
     pub fn followed_by(&self, more: &Self) -> Self {
         Self::new(self.fields.clone(), Shuffle::chain(&[self.rows.clone(), more.rows.clone()]))
+            .with_rules(self.rules.clone())
     }
 
     fn range_of(&self, rows: &Shuffle, column: ColumnId) -> Option<ValueRange> {
@@ -39,6 +45,10 @@ impl StoredTable {
 impl Table for StoredTable {
     fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    fn rules(&self) -> &[ColumnRule] {
+        &self.rules
     }
 
     fn rows(&self) -> f64 {

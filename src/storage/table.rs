@@ -19,6 +19,14 @@ pub struct ColumnStatistics {
     pub value_bytes: f64,
 }
 
+/// What CREATE TABLE declared about a column, for INSERT to honour.
+#[derive(Clone, Debug, Default)]
+pub struct ColumnRule {
+    pub not_null: bool,
+    /// The SQL text of the default value.
+    pub default: Option<String>,
+}
+
 /// The part of a table that a query needs. Columns are named by their position in the table's fields.
 #[derive(Clone, Debug, Default)]
 pub struct ScanRequest {
@@ -33,6 +41,11 @@ pub struct ScanRequest {
 /// A source of rows, as it stands for one statement.
 pub trait Table: Send + Sync + Debug {
     fn fields(&self) -> &[Field];
+
+    /// A rule for each field, or none at all.
+    fn rules(&self) -> &[ColumnRule] {
+        &[]
+    }
 
     /// The number of rows, exact or estimated.
     fn rows(&self) -> f64;

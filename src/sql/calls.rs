@@ -1,0 +1,252 @@
+//! Binds calls by name: tells scalar functions from aggregates, window functions and `unnest`, and finds the query
+//! that an aggregate belongs to.
+
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment};
+
+use super::aggregate_functions::{AggregateRequest, aggregate_names, bind_aggregate};
+use super::binder::{Binder, text, unsupported};
+use super::names::{unqualified, without_brackets};
+use super::steps::{Allowed, Step};
+use super::window::window_function_names;
+use crate::error::{Error, Result, error, suggestion};
+use crate::expr::{self, AggregateCall, Expr, SortKey};
+use crate::plan::Column;
+use crate::vector::DataType;
+
+/// A call, with what the grammar scatters gathered.
+pub struct Call<'a> {
+    pub name: String,
+    pub args: Vec<Argument<'a>>,
+    pub distinct: bool,
+    pub order: &'a [ast::OrderByExpr],
+    pub within_group: bool,
+    pub filter: Option<&'a ast::Expr>,
+    pub ignore_nulls: bool,
+}
+
+pub struct Argument<'a> {
+    pub name: Option<&'a str>,
+    pub value: &'a ast::Expr,
+}
+
+pub fn argument(arg: &FunctionArg) -> Result<Argument<'_>> {
+    match arg {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(Argument { name: None, value }),
+        FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
+            Ok(Argument { name: Some(&name.value), value })
+        }
+        _ => Err(error!(Sql, "{arg} cannot be an argument here")),
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn new(function: &'a ast::Function) -> Result<Self> {
+        let mut call = Self {
+            name: unqualified(&function.name).to_lowercase(),
+            args: Vec::new(),
+            distinct: false,
+            order: &function.within_group,
+            within_group: !function.within_group.is_empty(),
+            filter: function.filter.as_deref(),
+            ignore_nulls: function.null_treatment == Some(NullTreatment::IgnoreNulls),
+        };
+        let list = match &function.args {
+            FunctionArguments::None => return Ok(call),
+            FunctionArguments::Subquery(_) => return Err(error!(Sql, "a subquery needs brackets of its own")),
+            FunctionArguments::List(list) => list,
+        };
+        call.distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
+        let star = matches!(list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
+        if !(star && call.name == "count" && !call.distinct) {
+            call.args = list.args.iter().map(argument).collect::<Result<_>>()?;
+        }
+        for clause in &list.clauses {
+            match clause {
+                FunctionArgumentClause::OrderBy(order) if !call.within_group => call.order = order,
+                FunctionArgumentClause::IgnoreOrRespectNulls(nulls) => {
+                    call.ignore_nulls = *nulls == NullTreatment::IgnoreNulls
+                }
+                other => return Err(unsupported(format_args!("{other} in a call"))),
+            }
+        }
+        Ok(call)
+    }
+
+    pub fn is_aggregate(&self) -> bool {
+        aggregate_names().any(|name| name == self.name)
+    }
+
+    /// Refuses what only an aggregate may have.
+    pub fn check_plain(&self) -> Result<()> {
+        if self.distinct || self.filter.is_some() || !self.order.is_empty() {
+            return Err(error!(Sql, "{} is not an aggregate, so it takes no DISTINCT, FILTER or ORDER BY", self.name));
+        }
+        Ok(())
+    }
+}
+
+pub fn no_such_function(name: &str) -> Error {
+    let known = expr::function_names().chain(aggregate_names()).chain(window_function_names()).chain(["unnest"]);
+    error!(Sql, "there is no function \"{name}\"{}", suggestion(name, known))
+}
+
+pub fn sort_key(value: Expr, options: &ast::OrderByOptions) -> SortKey {
+    let descending = matches!(options.sort, Some(ast::OrderBySort::Desc));
+    SortKey { expr: expr::grouping_key(value), descending, nulls_first: options.nulls_first.unwrap_or(false) }
+}
+
+impl<'a> Binder<'a> {
+    pub fn function(&mut self, function: &'a ast::Function) -> Result<Expr> {
+        if let FunctionArguments::Subquery(query) = &function.args
+            && unqualified(&function.name).eq_ignore_ascii_case("array")
+        {
+            return self.list_subquery(query);
+        }
+        let call = Call::new(function)?;
+        match &function.over {
+            Some(over) => self.window_call(&call, over),
+            None if call.ignore_nulls => Err(error!(Sql, "IGNORE NULLS needs OVER")),
+            None if call.is_aggregate() => self.aggregate(&call),
+            // Words such as `user` are read as calls with no brackets, yet may well name a column.
+            None if function.args == FunctionArguments::None => {
+                let column = self.resolve(&super::names::parts(&function.name));
+                column.map(|(value, _)| value).or_else(|_| self.scalar(&call, Vec::new()))
+            }
+            None => self.scalar(&call, Vec::new()),
+        }
+    }
+
+    /// `receiver.function(...)`.
+    pub fn method(&mut self, receiver: Expr, function: &'a ast::Function) -> Result<Expr> {
+        let call = Call::new(function)?;
+        if function.over.is_some() || call.is_aggregate() {
+            return Err(error!(Sql, "write {}(value), not value.{0}()", call.name));
+        }
+        self.scalar(&call, vec![receiver])
+    }
+
+    pub fn positional_args(&mut self, call: &Call<'a>) -> Result<Vec<Expr>> {
+        if let Some(name) = call.args.iter().find_map(|arg| arg.name) {
+            return Err(error!(Sql, "{} has no argument named \"{name}\"", call.name));
+        }
+        self.exprs(call.args.iter().map(|arg| arg.value))
+    }
+
+    fn scalar(&mut self, call: &Call<'a>, mut args: Vec<Expr>) -> Result<Expr> {
+        let name = call.name.as_str();
+        if window_function_names().any(|known| known == name) {
+            return Err(error!(Sql, "{name} is a window function and needs OVER"));
+        }
+        let own = matches!(name, "struct_pack" | "row" | "unnest" | "grouping" | "grouping_id");
+        if !own && !expr::function_names().any(|known| known == name) {
+            return Err(no_such_function(name));
+        }
+        call.check_plain()?;
+        if name == "struct_pack" && args.is_empty() {
+            return self.struct_pack(&call.args);
+        }
+        args.extend(self.positional_args(call)?);
+        match name {
+            "row" => Self::row(args),
+            "unnest" => self.unnest(args),
+            "grouping" | "grouping_id" => self.grouping(args),
+            _ => self.call(name, args),
+        }
+    }
+
+    fn struct_pack(&mut self, args: &[Argument<'a>]) -> Result<Expr> {
+        let name = |arg: &Argument| match (arg.name, without_brackets(arg.value)) {
+            (Some(name), _) => Ok(name.to_owned()),
+            (None, ast::Expr::Identifier(name)) => Ok(name.value.clone()),
+            (None, ast::Expr::CompoundIdentifier(names)) => Ok(names[names.len() - 1].value.clone()),
+            _ => Err(error!(Sql, "each member of a struct needs a name, as in struct_pack(name := value)")),
+        };
+        expr::bind_struct(args.iter().map(name).collect::<Result<_>>()?, self.exprs(args.iter().map(|arg| arg.value))?)
+    }
+
+    pub fn unnest(&mut self, args: Vec<Expr>) -> Result<Expr> {
+        let Ok([list]) = <[Expr; 1]>::try_from(args) else { return Err(error!(Sql, "unnest takes one list")) };
+        let item = match &list.ty {
+            DataType::List(item) => DataType::clone(item),
+            DataType::Null => DataType::Null,
+            other => return Err(error!(Sql, "unnest needs a list here, not {other}")),
+        };
+        let list = self.cast(list, &DataType::List(item.clone().into()))?;
+        let earlier = self.scope().steps.waiting().find_map(|step| match step {
+            Step::Unnest(column, other) if *other == list => Some(column.expr()),
+            _ => None,
+        });
+        Ok(earlier
+            .unwrap_or_else(|| self.step(self.planner.column("unnest", item), |column| Step::Unnest(column, list))))
+    }
+
+    /// The members of a struct, each with its name.
+    pub fn members(&mut self, value: Expr) -> Result<Vec<(String, Expr)>> {
+        let DataType::Struct(fields) = value.ty.clone() else {
+            return Err(error!(Sql, "a value of type {} has no members", value.ty));
+        };
+        let value = self.pinned(value);
+        let member = |name: &String| {
+            let args = vec![self.copy(&value)?, text(name)];
+            Ok((name.clone(), self.call("struct_extract", args)?))
+        };
+        fields.iter().map(|field| &field.name).map(member).collect()
+    }
+
+    fn grouping(&mut self, args: Vec<Expr>) -> Result<Expr> {
+        if !(1..64).contains(&args.len()) {
+            return Err(error!(Sql, "grouping takes 1 to 63 arguments"));
+        }
+        let column = self.planner.column("grouping", DataType::BigInt);
+        let groupings = &mut self.scope().groupings;
+        let earlier = groupings.iter().position(|(_, other)| *other == args);
+        let at = earlier.unwrap_or_else(|| {
+            groupings.push((column, args));
+            groupings.len() - 1
+        });
+        Ok(groupings[at].0.expr())
+    }
+
+    pub fn sort_keys(&mut self, order: &'a [ast::OrderByExpr]) -> Result<Vec<SortKey>> {
+        order.iter().map(|key| Ok(sort_key(self.expr(&key.expr)?, &key.options))).collect()
+    }
+
+    /// `f(args) WITHIN GROUP (ORDER BY x)` is asked for as `f(x, args ORDER BY x)`.
+    pub fn aggregate_request(&mut self, call: &Call<'a>) -> Result<AggregateRequest> {
+        let (mut args, order) = (self.positional_args(call)?, self.sort_keys(call.order)?);
+        if call.within_group && !matches!(call.name.as_str(), "string_agg" | "listagg") {
+            args.splice(0..0, order.iter().map(|key| key.expr.clone()));
+        }
+        let filter = call.filter.map(|filter| self.boolean(filter)).transpose()?.map(|filter| self.pinned(filter));
+        let args = args.into_iter().map(|arg| self.pinned(arg)).collect();
+        Ok(AggregateRequest { args, distinct: call.distinct, order, filter })
+    }
+
+    /// An aggregate belongs to the innermost query whose columns it reads.
+    fn aggregate(&mut self, call: &Call<'a>) -> Result<Expr> {
+        let was_inside = std::mem::replace(&mut self.scope().in_aggregate, true);
+        let request = self.aggregate_request(call);
+        self.scope().in_aggregate = was_inside;
+        let request = request?;
+        let inputs = || request.args.iter().chain(&request.filter).chain(request.order.iter().map(|key| &key.expr));
+        inputs().try_for_each(|input| self.check_allowed(input, Allowed::Nothing, "an aggregate"))?;
+        let reads: Vec<_> = inputs().flat_map(Expr::columns).collect();
+        let owner = self.scopes.iter().rposition(|scope| reads.iter().any(|&id| scope.owns(id)));
+        let owner = owner.unwrap_or(self.scopes.len() - 1);
+        let mut aggregates = std::mem::take(&mut self.scopes[owner].aggregates);
+        let value = bind_aggregate(&call.name, request, self.settings, &mut |part| {
+            Ok(self.computed(&call.name, part, &mut aggregates))
+        });
+        self.scopes[owner].aggregates = aggregates;
+        value
+    }
+
+    /// The result of `call`, which joins `aggregates` unless it is there already.
+    pub fn computed(&self, name: &str, call: AggregateCall, aggregates: &mut Vec<(Column, AggregateCall)>) -> Expr {
+        let at = aggregates.iter().position(|(_, earlier)| *earlier == call).unwrap_or_else(|| {
+            aggregates.push((self.planner.column(name, call.ty.clone()), call));
+            aggregates.len() - 1
+        });
+        aggregates[at].0.expr()
+    }
+}

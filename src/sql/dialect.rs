@@ -1,0 +1,92 @@
+//! The grammar: the parser's DuckDB dialect, with hints and with DuckDB's operator precedence.
+
+use std::any::TypeId;
+
+use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
+use sqlparser::keywords::{Keyword, RESERVED_FOR_TABLE_ALIAS};
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+#[derive(Debug)]
+pub struct Grammar;
+
+const OTHER_OPERATOR: u8 = 25;
+const PRODUCT: u8 = 40;
+const POWER: u8 = 41;
+
+macro_rules! enable {
+    ($($feature:ident)*) => {
+        $(fn $feature(&self) -> bool { true })*
+    };
+}
+
+impl Dialect for Grammar {
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<DuckDbDialect>()
+    }
+
+    fn is_identifier_start(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_start(letter)
+    }
+
+    fn is_identifier_part(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_part(letter)
+    }
+
+    fn is_delimited_identifier_start(&self, letter: char) -> bool {
+        letter == '"'
+    }
+
+    fn supports_string_literal_column_alias(&self, explicit: bool) -> bool {
+        explicit
+    }
+
+    fn supports_string_literal_table_alias(&self, explicit: bool) -> bool {
+        explicit
+    }
+
+    /// POSITIONAL is kept from being an alias, which would turn such a join into another.
+    fn is_table_alias(&self, word: &Keyword, parser: &mut Parser) -> bool {
+        let positional = parser.get_current_token().to_string().eq_ignore_ascii_case("positional");
+        !positional && !RESERVED_FOR_TABLE_ALIAS.contains(word)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        use Token::*;
+        Some(Ok(match parser.peek_token_ref().token {
+            Mul | Div | DuckIntDiv | Mod => PRODUCT,
+            Caret => POWER,
+            StringConcat | Tilde | TildeAsterisk | ExclamationMarkTilde | ExclamationMarkTildeAsterisk => {
+                OTHER_OPERATOR
+            }
+            Colon => 0,
+            _ => return None,
+        }))
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        match precedence {
+            Precedence::AtTz => POWER + 1,
+            // With products given their own level above, this is left as the level of a leading sign.
+            Precedence::MulDivModOp => POWER + 2,
+            Precedence::Ampersand | Precedence::Caret | Precedence::Pipe | Precedence::PgOther => OTHER_OPERATOR,
+            Precedence::Between | Precedence::Like => DuckDbDialect.prec_value(Precedence::Eq) + 1,
+            other => DuckDbDialect.prec_value(other),
+        }
+    }
+
+    enable! {
+        allow_extract_custom allow_extract_single_quotes support_map_literal_syntax
+        supports_aggregate_order_by_with_empty_args supports_array_typedef_with_brackets
+        supports_bitwise_shift_operators supports_comma_separated_trim supports_comment_optimizer_hint
+        supports_cte_materialization supports_dictionary_syntax supports_filter_during_aggregation
+        supports_from_first_select supports_group_by_expr supports_group_by_with_modifier
+        supports_in_unparenthesized_expr supports_map_typedef_with_parentheses
+        supports_named_fn_args_with_assignment_operator supports_nested_comments supports_notnull_operator
+        supports_numeric_literal_underscores supports_order_by_all supports_parens_around_table_factor
+        supports_select_wildcard_except supports_select_wildcard_exclude supports_select_wildcard_rename
+        supports_select_wildcard_replace supports_string_escape_constant supports_tilde_like_match_operator
+        supports_trailing_commas supports_values_as_table_factor supports_window_clause_named_window_reference
+        supports_window_function_null_treatment_arg
+    }
+}

@@ -1,0 +1,35 @@
+//! Parses SQL text and binds it to a typed logical plan.
+//!
+//! The plans are plain and canonical: making them fast is the optimiser's job.
+
+mod aggregate_functions;
+mod binder;
+mod calls;
+mod commands;
+mod cte;
+mod describe;
+mod dialect;
+mod expression;
+mod from;
+mod grouping;
+mod hints;
+mod join;
+mod limits;
+mod names;
+mod parse;
+mod query;
+mod scope;
+mod select;
+mod select_list;
+mod set_operation;
+mod statement;
+mod steps;
+mod subquery;
+mod text;
+mod types;
+mod window;
+
+pub use commands::bind;
+pub use parse::{Parsed, parse};
+pub use statement::{OnExisting, Query, Statement};
+pub use text::statement_end;
