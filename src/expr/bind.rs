@@ -6,6 +6,7 @@
 use super::calendar::{DAY, is_infinite};
 use super::cast::{can_cast, cast, is_exact_number, is_nanos, is_zoned, power_of_ten, within};
 use super::coerce::{decimal, is_text_literal, unified_type, unify, whole_digits};
+use super::functions::with_copies;
 use super::{CompareOp, Expr, Op, grouping_key};
 use crate::error::{Result, error};
 use crate::settings::Settings;
@@ -127,7 +128,12 @@ fn compare_with_place(op: CompareOp, value: Expr, place: Place) -> Expr {
 }
 
 /// `value IN (items)`.
-pub fn bind_in_list(value: Expr, items: Vec<Expr>, settings: &Settings) -> Result<Expr> {
+pub fn bind_in_list(value: Expr, mut items: Vec<Expr>, settings: &Settings) -> Result<Expr> {
+    items.insert(0, value);
+    with_copies("in", items, |mut items| in_list(items.remove(0), items, settings))
+}
+
+fn in_list(value: Expr, items: Vec<Expr>, settings: &Settings) -> Result<Expr> {
     let (mut lists, mut terms) = (Vec::<(Expr, Vec<Scalar>)>::new(), Vec::new());
     for item in items {
         let mut term = bind_comparison(CompareOp::Eq, value.clone(), item, settings)?;

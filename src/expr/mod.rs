@@ -27,6 +27,6 @@ pub use coerce::{common_type, number_literal, unified_type, unify};
 pub use compare::same_values;
 pub use evaluate::evaluate_all;
 pub use function::{Function, Kernel};
-pub use functions::{bind_function, bind_struct, function_names, grouping_key};
+pub use functions::{LAMBDA_FUNCTIONS, bind_function, bind_lambda, bind_struct, function_names, grouping_key};
 pub use runtime_filter::RuntimeFilter;
 pub use tree::{ArithmeticOp, ColumnId, CompareOp, Expr, Op};

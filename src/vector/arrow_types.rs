@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType as Arrow, Field as ArrowField, FieldRef, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField, FieldRef, Fields, IntervalUnit, TimeUnit};
 
 use super::{DataType, Field, MAX_PRECISION};
 use crate::error::{Result, error};
@@ -99,7 +99,7 @@ impl DataType {
             Self::Binary => Arrow::BinaryView,
             Self::Uuid => Arrow::FixedSizeBinary(16),
             Self::List(item) => Arrow::List(item_field(item)),
-            Self::Struct(fields) => Arrow::Struct(fields.iter().map(Field::to_arrow).collect()),
+            Self::Struct(fields) => Arrow::Struct(member_fields(fields)),
             Self::Map(key, value) => Arrow::Map(entries_field(key, value), false),
         }
     }
@@ -114,6 +114,15 @@ impl DataType {
             _ => None,
         }
     }
+}
+
+/// Members without names get `v1`, `v2` and so on, since files need names.
+pub(super) fn member_fields(members: &[Field]) -> Fields {
+    let named = |(position, member): (usize, &Field)| match member.name.is_empty() {
+        true => member.to_arrow().with_name(format!("v{position}")),
+        false => member.to_arrow(),
+    };
+    (1..).zip(members).map(named).collect()
 }
 
 pub(super) fn item_field(item: &DataType) -> FieldRef {

@@ -7,9 +7,9 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as Arrow;
 
-use super::arrow_types::{entries_field, item_field};
+use super::arrow_types::{entries_field, item_field, member_fields};
 use super::interchange::flat_to_arrow;
-use super::{DataType, Field, Flat, Values, Vector, from_arrow, to_arrow};
+use super::{DataType, Flat, Values, Vector, from_arrow, to_arrow};
 use crate::error::{Result, error};
 
 /// A run of lists, or of maps seen as lists of entries. A NULL list may span items, which mean nothing.
@@ -105,8 +105,7 @@ impl Structs {
     pub fn into_vector(self, ty: &DataType) -> Result<Vector> {
         let DataType::Struct(fields) = ty else { unreachable!("{ty} is not a struct") };
         let columns = self.members.iter().zip(fields.iter()).map(|(member, field)| to_arrow(member, &field.ty));
-        let fields = fields.iter().map(Field::to_arrow).collect();
-        Ok(wrap(StructArray::try_new(fields, columns.collect::<Result<_>>()?, self.nulls)?))
+        Ok(wrap(StructArray::try_new(member_fields(fields), columns.collect::<Result<_>>()?, self.nulls)?))
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 
 use super::bind_function;
+use super::enclosed::with_copies;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::expr::calendar::Zone;
 use crate::expr::cast::{cast, is_zoned};
@@ -85,6 +86,11 @@ impl<'a> Call<'a> {
     /// Another function, in terms of which this one is spelled.
     pub fn bind(&self, name: &str, args: impl Into<Vec<Expr>>) -> Result<Expr> {
         bind_function(name, args.into(), self.settings)
+    }
+
+    /// For a function that is spelled with an argument in more than one place.
+    pub fn copying(self, spell: impl FnOnce(Self) -> Result<Expr>) -> Result<Expr> {
+        with_copies(self.name, self.args, |args| spell(Self::new(self.name, args, self.settings)))
     }
 
     /// The session's zone, which the kernel then depends on.

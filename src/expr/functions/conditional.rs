@@ -1,6 +1,7 @@
 //! Functions that choose among their arguments.
 
 use super::call::{Call, text_literal};
+use super::enclosed::attempt;
 use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::coerce::unify;
@@ -15,8 +16,10 @@ pub const ENTRIES: &[Entry] = &[
         coalesce,
     ),
     entry("nullif(a any, b any)", "NULL if `a` equals `b`, else `a`. | nullif(1, 1) => NULL", |c| {
-        let equal = bind_comparison(CompareOp::Eq, c.arg(0), c.arg(1), c.settings)?;
-        bind_case(vec![(equal, Expr::null(c.ty(0)))], c.arg(0), c.settings)
+        c.copying(|c| {
+            let equal = bind_comparison(CompareOp::Eq, c.arg(0), c.arg(1), c.settings)?;
+            bind_case(vec![(equal, Expr::null(c.ty(0)))], c.arg(0), c.settings)
+        })
     }),
     entry("if(condition any, then any, otherwise any)", "As CASE WHEN. | if(1 < 2, 'yes', 'no') => yes", |c| {
         bind_case(vec![(c.arg(0), c.arg(1))], c.arg(2), c.settings)
@@ -61,27 +64,4 @@ fn extreme(c: Call, better: CompareOp) -> Result<Expr> {
             Ok(Vector::concat(&[best, next.clone()]).take(&picks.collect::<Vec<_>>()))
         })
     })
-}
-
-fn attempt(c: Call) -> Result<Expr> {
-    /// Halves the batch until the rows that fail stand alone.
-    fn evaluate(expr: &Expr, batch: &Batch) -> Vector {
-        let (rows, half) = (batch.rows(), batch.rows() / 2);
-        expr.evaluate(batch).unwrap_or_else(|_| match half {
-            0 => Vector::constant(&Scalar::Null, expr.ty.physical(), rows),
-            _ => Vector::concat(
-                &[batch.slice(0, half), batch.slice(half, rows - half)].map(|part| evaluate(expr, &part)),
-            ),
-        })
-    }
-    let value = c.arg(0);
-    if value.is_volatile() {
-        return Err(error!(Sql, "try cannot take a volatile function such as random"));
-    }
-    let mut columns = Vec::new();
-    value.walk(&mut |node| columns.extend(node.as_column().map(|_| node.clone())));
-    let layout: Vec<_> = columns.iter().filter_map(Expr::as_column).collect();
-    let value = value.positioned(&layout);
-    let call = c.with_args(columns).seeing_nulls().baking(format_args!("{value:?}"));
-    call.kernel(value.ty.clone(), move |rows| Ok(evaluate(&value, &Batch::new(rows.args.to_vec(), rows.len))))
 }

@@ -453,8 +453,10 @@ fn time_bucket(c: Call) -> Result<Expr> {
         return crate::expr::cast(start, &Date, c.settings);
     }
     if c.args.get(2).is_some_and(|origin| origin.ty == Interval) {
-        let start = c.bind(c.name, [c.arg(0), c.bind("-", [c.arg(1), c.arg(2)])?])?;
-        return c.bind("+", [start, c.arg(2)]);
+        return c.copying(|c| {
+            let start = c.bind(c.name, [c.arg(0), c.bind("-", [c.arg(1), c.arg(2)])?])?;
+            c.bind("+", [start, c.arg(2)])
+        });
     }
     let ty = if is_zoned(&ty) { TimestampTz } else { Timestamp };
     (1..c.args.len()).try_fold(c, |c, arg| c.cast_arg(arg, &ty))?.each(ty, |row| {

@@ -18,7 +18,7 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "-> json_extract json_extract_path(json text, path any)",
         "The JSON at a key, an index from 0, a path like `$.a[0]` or a pointer like `/a/0`. A path with `*` gives a list. | json_extract('{\"a\": [1, \"x\"]}', '$.a[1]') => \"x\"",
-        |c| at_path(c, Text, |value, out| write_compact(value, &mut out.draft).push_to(out)),
+        |c| at_path(c, Text, push_compact),
     ),
     entry(
         "->> json_extract_string json_extract_path_text(json text, path any)",
@@ -27,7 +27,7 @@ pub const ENTRIES: &[Entry] = &[
             at_path(c, Text, |value, out| match value[0] {
                 b'n' => None::<()>.push_to(out),
                 b'"' => unquote(value)[..].push_to(out),
-                _ => write_compact(value, &mut out.draft).push_to(out),
+                _ => push_compact(value, out),
             })
         },
     ),
@@ -41,8 +41,10 @@ pub const ENTRIES: &[Entry] = &[
         "json_exists(json text, path any)",
         "Whether anything is at the path. | json_exists('{\"a\": null}', 'a') => true",
         |c| {
-            let (found, given) = (c.bind("->", c.args.clone())?, c.bind("||", c.args.clone())?);
-            c.bind("if", [given.null_test().folded(), Expr::null(Boolean), found.null_test().negate()])
+            c.copying(|c| {
+                let unknown = Expr::any(c.args.iter().map(|arg| arg.clone().null_test()));
+                c.bind("if", [unknown, Expr::null(Boolean), c.bind("->", c.args.clone())?.null_test().negate()])
+            })
         },
     ),
     entry("json_type(json text, path any?)", "The kind of value. | json_type('[1]') => ARRAY", |c| {
@@ -121,8 +123,8 @@ fn unquote(string: &[u8]) -> Cow<'_, [u8]> {
     unescaped.map_or(Cow::Borrowed(&string[1..string.len() - 1]), |text| text.into_bytes().into())
 }
 
-/// Writes `value` without blanks, and with its strings and fractions in their usual spelling.
-fn write_compact(mut value: &[u8], out: &mut Vec<u8>) {
+/// Pushes `value` without blanks, and with its strings and fractions in their usual spelling.
+fn push_compact(mut value: &[u8], out: &mut Builder) -> Result<()> {
     while !value.is_empty() {
         let (token, rest) = value.split_at(token_length(value));
         let respelled = match token[0] {
@@ -133,11 +135,12 @@ fn write_compact(mut value: &[u8], out: &mut Vec<u8>) {
             _ => None,
         };
         match respelled {
-            Some(respelled) => out.extend_from_slice(respelled.to_string().as_bytes()),
-            None => out.extend_from_slice(token),
+            Some(respelled) => out.draft.extend_from_slice(respelled.to_string().as_bytes()),
+            None => out.draft.extend_from_slice(token),
         }
         value = rest.trim_ascii_start();
     }
+    ().push_to(out)
 }
 
 #[derive(Clone, PartialEq)]

@@ -159,7 +159,7 @@ pub const ENTRIES: &[Entry] = &[
     }),
     entry("list_sum(l list)", "The sum of the items. | list_sum([1, 2]) => 3", sum),
     entry("list_avg(l list)", "Their mean. | list_avg([1, 2]) => 1.5", |c| {
-        c.bind("/", [c.bind("list_sum", [c.arg(0)])?, c.bind("list_count", [c.arg(0)])?])
+        c.copying(|c| c.bind("/", [c.bind("list_sum", [c.arg(0)])?, c.bind("list_count", [c.arg(0)])?]))
     }),
     entry(
         "list_aggregate list_aggr array_aggregate(l list, name text)",

@@ -5,6 +5,7 @@ mod call;
 mod conditional;
 mod date_parts;
 mod dates;
+mod enclosed;
 mod encoding;
 mod json;
 mod keys;
@@ -21,6 +22,8 @@ mod text;
 mod time_formats;
 
 use call::Call;
+pub(super) use enclosed::with_copies;
+pub use enclosed::{LAMBDA_FUNCTIONS, bind_lambda};
 pub use keys::grouping_key;
 use signature::Signature;
 pub use structs::bind_struct;

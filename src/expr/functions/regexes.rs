@@ -47,7 +47,7 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "regexp_extract(s text, pattern text, names list, options text?)",
         "The groups as a struct. | regexp_extract('a1', '(.)(.)', ['x', 'y']) => {'x': a, 'y': 1}",
-        extract_struct,
+        |c| c.copying(extract_struct),
     ),
     entry(
         "regexp_extract_all(s text, pattern text, group integer?, options text?)",

@@ -40,8 +40,11 @@ pub const ENTRIES: &[Entry] = &[
                     return Err(error!(Sql, "{} takes a list of structs with two members, not of {other}", c.name));
                 }
             };
-            let part = |at: usize| members(Call::new(c.name, c.args.clone(), c.settings).baking(at), at, &pair[at].ty);
-            c.bind("map", [part(0)?, part(1)?])
+            c.copying(|c| {
+                let part =
+                    |at: usize| members(Call::new(c.name, c.args.clone(), c.settings).baking(at), at, &pair[at].ty);
+                c.bind("map", [part(0)?, part(1)?])
+            })
         },
     ),
     entry(

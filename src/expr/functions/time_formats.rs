@@ -99,8 +99,10 @@ fn width(letter: u8) -> usize {
 }
 
 fn name_of(c: Call, format: &str) -> Result<Expr> {
-    let name = c.bind("strftime", [c.arg(0), text_literal(format)])?;
-    c.bind("if", [c.bind("isfinite", [c.arg(0)])?, name, Expr::null(Text)])
+    c.copying(|c| {
+        let name = c.bind("strftime", [c.arg(0), text_literal(format)])?;
+        c.bind("if", [c.bind("isfinite", [c.arg(0)])?, name, Expr::null(Text)])
+    })
 }
 
 fn strftime(mut c: Call) -> Result<Expr> {
