@@ -24,6 +24,11 @@ impl Column {
     pub fn expr(&self) -> Expr {
         Expr::column(self.id, self.ty.clone())
     }
+
+    /// This column as an output that repeats the input column `id`.
+    pub fn renaming(&self, id: ColumnId) -> (Self, Expr) {
+        (self.clone(), Expr::column(id, self.ty.clone()))
+    }
 }
 
 /// Names rows that are computed once and read in several places.
@@ -153,6 +158,25 @@ pub enum JoinHint {
     Broadcast(Side),
     Merge,
     ShuffleHash(Side),
+}
+
+impl JoinHint {
+    /// The side to build.
+    pub fn side(self) -> Option<Side> {
+        match self {
+            Self::Broadcast(side) | Self::ShuffleHash(side) => Some(side),
+            Self::Merge => None,
+        }
+    }
+
+    /// The same wish, for the join with its inputs swapped.
+    pub fn swapped(self) -> Self {
+        match self {
+            Self::Broadcast(side) => Self::Broadcast(side.other()),
+            Self::ShuffleHash(side) => Self::ShuffleHash(side.other()),
+            Self::Merge => Self::Merge,
+        }
+    }
 }
 
 /// Adds a column for each call.

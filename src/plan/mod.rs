@@ -1,8 +1,19 @@
 //! The logical plan, and everything that rewrites it: subqueries, pushdown, estimates and join order.
 
+mod condition;
+mod copy;
+mod estimate;
+mod explain;
+mod join_order;
 mod logical;
+mod optimize;
 mod planner;
+mod rewrite;
+mod simplify;
+mod subquery;
 mod walk;
 
+pub use explain::explain;
 pub use logical::*;
+pub use optimize::{optimize, reorder};
 pub use planner::Planner;

@@ -3,24 +3,38 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::estimate::Estimates;
 use super::{Column, SharedId};
-use crate::expr::ColumnId;
+use crate::expr::{ColumnId, Expr};
 use crate::runtime::Context;
 use crate::vector::DataType;
 
-/// Hands out the ids of one statement.
+/// Hands out the ids of one statement, and remembers its estimates.
 pub struct Planner {
     pub context: Arc<Context>,
     next_id: AtomicU32,
+    pub(super) estimates: Estimates,
 }
 
 impl Planner {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, next_id: AtomicU32::new(0) }
+        Self { context, next_id: AtomicU32::new(0), estimates: Estimates::default() }
     }
 
     pub fn column(&self, name: &str, ty: DataType) -> Column {
         Column { id: ColumnId(self.next_id.fetch_add(1, Ordering::Relaxed)), name: name.into(), ty }
+    }
+
+    /// A new column with the same name and type.
+    pub fn column_like(&self, column: &Column) -> Column {
+        self.column(&column.name, column.ty.clone())
+    }
+
+    /// A new column for the values of `expr`, named after the first of `columns` that it reads.
+    pub(super) fn column_for(&self, expr: &Expr, columns: &[Column]) -> Column {
+        let read = expr.columns();
+        let source = columns.iter().find(|column| read.contains(&column.id));
+        self.column(source.map_or("key", |column| &column.name), expr.ty.clone())
     }
 
     pub fn shared_id(&self) -> SharedId {

@@ -152,6 +152,21 @@ impl Plan {
         self.columns().iter().map(|column| column.id).collect()
     }
 
+    pub(super) fn yields(&self, id: ColumnId) -> bool {
+        self.defined().iter().any(|column| column.id == id)
+            || match self {
+                Self::Join(join) => (join.kind.yields_pairs() && join.right.yields(id)) || join.left.yields(id),
+                Self::Filter { input, .. }
+                | Self::Unnest { input, .. }
+                | Self::Window(Window { input, .. })
+                | Self::Sort { input, .. }
+                | Self::Limit { input, .. }
+                | Self::Repartition { input, .. }
+                | Self::With { body: input, .. } => input.yields(id),
+                _ => false,
+            }
+    }
+
     /// Changes the ids by which this node reads its inputs.
     pub(super) fn rename_reads(&mut self, names: &ColumnMap<ColumnId>) {
         fn rename(expr: &mut Expr, names: &ColumnMap<ColumnId>) {

@@ -1,0 +1,11 @@
+//! Rewrites of a plan that has no dependent join. Each keeps the root's columns, unless it says otherwise.
+
+pub(super) mod common;
+pub(super) mod distinct;
+pub(super) mod flatten;
+pub(super) mod limits;
+pub(super) mod partial;
+pub(super) mod prune;
+pub(super) mod pushdown;
+pub(super) mod shared;
+mod transitive;
