@@ -74,8 +74,14 @@ impl Coordinator {
             Plan::Join(join) => self.open_join(plan, join, demand),
             Plan::Aggregate { input, keys, aggregates } => self.open_aggregate(plan, input, keys, aggregates, demand),
             Plan::Window(window) => self.open_window(plan, window, demand),
-            Plan::Sort { input, keys, limit } => self.open_sort(plan, input, keys, *limit, demand),
-            Plan::Limit { input, offset, count } => self.open_limit(plan, input, *offset, *count, demand),
+            Plan::Sort { input, keys, limit } => self.open_sort(plan, input, keys, 0..limit.unwrap_or(u64::MAX), demand),
+            Plan::Limit { input, offset, count } => match &**input {
+                Plan::Sort { input: unsorted, keys, limit } => {
+                    let ends = count.map(|count| offset.saturating_add(count)).into_iter().chain(*limit);
+                    self.open_sort(input, unsorted, keys, *offset..ends.min().unwrap_or(u64::MAX), demand)
+                }
+                _ => self.open_limit(plan, input, *offset, *count, demand),
+            },
             Plan::Union { columns, inputs } => self.open_union(plan, columns, inputs, demand),
             Plan::With { id, definition, body } => {
                 let finished = self.finish(definition, &definition.columns(), "a shared subquery")?;

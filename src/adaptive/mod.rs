@@ -10,8 +10,10 @@ mod partitions;
 mod recursive;
 pub mod rules;
 mod shuffled_join;
+mod sort;
 mod stream;
 mod task;
+mod window;
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod join;
 mod row_wise;
+pub mod sort;
 
 use std::ops::Range;
 

@@ -55,6 +55,9 @@ counters! {
     BroadcastJoins = "broadcast_joins",
     ShuffledHashJoins = "shuffled_hash_joins",
     SortMergeJoins = "sort_merge_joins",
+    SortRanges = "sort_ranges",
+    /// Passes that kept only the rows near those that LIMIT and OFFSET want.
+    SortsNarrowed = "sorts_narrowed",
 }
 
 /// A handle on one statement's counts. All workers share them, so add once per batch or task, not per row.
