@@ -20,8 +20,7 @@ pub enum Layout {
     UInt64,
     Millis32,
     Millis64,
-    /// A time of day, cut to microseconds.
-    Nanos,
+
     /// Nanoseconds of the day, then the Julian day.
     Int96,
     Float,
@@ -42,7 +41,7 @@ impl Layout {
         match self {
             Self::Boolean | Self::Bytes { .. } => None,
             Self::Int32 | Self::UInt32 | Self::Millis32 | Self::Float => Some(4),
-            Self::Int64 | Self::UInt64 | Self::Millis64 | Self::Nanos | Self::Double => Some(8),
+            Self::Int64 | Self::UInt64 | Self::Millis64 | Self::Double => Some(8),
             Self::Int96 | Self::Interval => Some(12),
             Self::Decimal(bytes) | Self::FixedBytes(bytes) => Some(bytes),
         }
@@ -92,7 +91,7 @@ fn flat(field: &ArrowField, leaf: &ColumnDescriptor) -> Result<(DataType, Option
         (Type::INT32, ..) => Some(Layout::Int32),
         (Type::INT64, Arrow::UInt64, _) => Some(Layout::UInt64),
         (Type::INT64, Arrow::Timestamp(TimeUnit::Millisecond, _), _) => Some(Layout::Millis64),
-        (Type::INT64, Arrow::Time64(TimeUnit::Nanosecond), _) => Some(Layout::Nanos),
+        (Type::INT64, Arrow::Time64(TimeUnit::Nanosecond), _) => None,
         (Type::INT64, ..) => Some(Layout::Int64),
         (Type::INT96, ..) => Some(Layout::Int96),
         (Type::FLOAT, ..) => Some(Layout::Float),

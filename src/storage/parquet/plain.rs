@@ -47,7 +47,7 @@ impl Plain {
             Layout::UInt64 => Values::narrowest(fixed(data, wanted, |raw| i128::from(u64::from_le_bytes(raw)))),
             Layout::Millis32 => fixed(data, wanted, |raw| i64::from(i32::from_le_bytes(raw)) * 1000).into(),
             Layout::Millis64 => micros(fixed(data, wanted, |raw| i128::from(i64::from_le_bytes(raw)) * 1000))?,
-            Layout::Nanos => fixed(data, wanted, |raw| i64::from_le_bytes(raw).div_euclid(1000)).into(),
+
             Layout::Int96 => fixed(data, wanted, int96_micros).into(),
             Layout::Float => Values::floats(fixed(data, wanted, |raw| f32::from_le_bytes(raw).into())),
             Layout::Double => Values::floats(fixed(data, wanted, f64::from_le_bytes)),

@@ -116,7 +116,7 @@ fn every_type(rows: usize, distinct: i64, random: &mut fastrand::Rng) -> Vec<Arr
         Arc::new(decimal(column!(Decimal128Array, |n| i128::from(n) << 70), 38)),
         Arc::new(column!(TimestampMillisecondArray, |n| n * 1_000_003)),
         Arc::new(column!(Time32MillisecondArray, |n| n as i32 + 2)),
-        Arc::new(column!(Time64NanosecondArray, |n| (n + 2) * 777)),
+        Arc::new(column!(Time64NanosecondArray, |n| (n + 2) * 7000)),
         Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(fixed, 14).unwrap()),
         Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists)),
     ]
