@@ -194,7 +194,7 @@ impl Plan {
     }
 
     /// Whether the node yields exactly one row, whatever the data.
-    pub(super) fn is_one_row(&self) -> bool {
+    pub fn is_one_row(&self) -> bool {
         match self {
             Self::Aggregate { keys, .. } => keys.is_empty(),
             Self::Values { rows, .. } => rows.len() == 1,

@@ -6,6 +6,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
 use super::aggregate_functions::{AggregateRequest, aggregate_names, bind_aggregate};
 use super::binder::{Binder, text, unsupported};
 use super::names::{unqualified, without_brackets};
+use super::scope::{Binding, Scope};
 use super::steps::{Allowed, Step};
 use super::window::window_function_names;
 use crate::error::{Error, Result, error, suggestion};
@@ -86,8 +87,20 @@ impl<'a> Call<'a> {
 }
 
 pub fn no_such_function(name: &str) -> Error {
-    let known = expr::function_names().chain(aggregate_names()).chain(window_function_names()).chain(["unnest"]);
+    let known = expr::function_names()
+        .chain(expr::LAMBDA_FUNCTIONS)
+        .chain(aggregate_names())
+        .chain(window_function_names())
+        .chain(["unnest"]);
     error!(Sql, "there is no function \"{name}\"{}", suggestion(name, known))
+}
+
+fn item_type(function: &str, list: &Expr) -> Result<DataType> {
+    match &list.ty {
+        DataType::List(item) => Ok(DataType::clone(item)),
+        DataType::Null => Ok(DataType::Null),
+        other => Err(error!(Sql, "{function} needs a list here, not {other}")),
+    }
 }
 
 pub fn sort_key(value: Expr, options: &ast::OrderByOptions) -> SortKey {
@@ -107,11 +120,6 @@ impl<'a> Binder<'a> {
             Some(over) => self.window_call(&call, over),
             None if call.ignore_nulls => Err(error!(Sql, "IGNORE NULLS needs OVER")),
             None if call.is_aggregate() => self.aggregate(&call),
-            // Words such as `user` are read as calls with no brackets, yet may well name a column.
-            None if function.args == FunctionArguments::None => {
-                let column = self.resolve(&super::names::parts(&function.name));
-                column.map(|(value, _)| value).or_else(|_| self.scalar(&call, Vec::new()))
-            }
             None => self.scalar(&call, Vec::new()),
         }
     }
@@ -137,13 +145,17 @@ impl<'a> Binder<'a> {
         if window_function_names().any(|known| known == name) {
             return Err(error!(Sql, "{name} is a window function and needs OVER"));
         }
-        let own = matches!(name, "struct_pack" | "row" | "unnest" | "grouping" | "grouping_id");
+        let takes_lambda = expr::LAMBDA_FUNCTIONS.contains(&name);
+        let own = takes_lambda || matches!(name, "struct_pack" | "row" | "unnest" | "grouping" | "grouping_id");
         if !own && !expr::function_names().any(|known| known == name) {
             return Err(no_such_function(name));
         }
         call.check_plain()?;
         if name == "struct_pack" && args.is_empty() {
             return self.struct_pack(&call.args);
+        }
+        if takes_lambda {
+            return self.lambda_call(call, args);
         }
         args.extend(self.positional_args(call)?);
         match name {
@@ -152,6 +164,25 @@ impl<'a> Binder<'a> {
             "grouping" | "grouping_id" => self.grouping(args),
             _ => self.call(name, args),
         }
+    }
+
+    fn lambda_call(&mut self, call: &Call<'a>, mut args: Vec<Expr>) -> Result<Expr> {
+        let misused = || error!(Sql, "{} takes a list and a lambda, as in {0}(list, lambda x: x > 0)", call.name);
+        let [before @ .., Argument { value: ast::Expr::Lambda(lambda), .. }] = &call.args[..] else {
+            return Err(misused());
+        };
+        args.extend(self.exprs(before.iter().map(|arg| arg.value))?);
+        let ([list], 1..=2) = (&args[..], lambda.params.len()) else { return Err(misused()) };
+        let item = item_type(&call.name, list)?;
+        let list = self.cast(list.clone(), &DataType::List(item.clone().into()))?;
+        let parameters = [item, DataType::Integer].map(|ty| self.planner.column("parameter", ty));
+        let names = lambda.params.iter().map(|parameter| parameter.name.value.as_str());
+        let bindings = names.zip(&parameters).map(|(name, column)| Binding::new(name, column.expr())).collect();
+        let (body, scope) = self.within(Scope::over(bindings), |binder| binder.expr(&lambda.body))?;
+        if scope.steps.waiting().next().is_some() || !scope.aggregates.is_empty() || !scope.groupings.is_empty() {
+            return Err(unsupported("a subquery, an aggregate or a window function in a lambda"));
+        }
+        expr::bind_lambda(&call.name, list, parameters.map(|column| column.id), body, self.settings)
     }
 
     fn struct_pack(&mut self, args: &[Argument<'a>]) -> Result<Expr> {
@@ -166,11 +197,7 @@ impl<'a> Binder<'a> {
 
     pub fn unnest(&mut self, args: Vec<Expr>) -> Result<Expr> {
         let Ok([list]) = <[Expr; 1]>::try_from(args) else { return Err(error!(Sql, "unnest takes one list")) };
-        let item = match &list.ty {
-            DataType::List(item) => DataType::clone(item),
-            DataType::Null => DataType::Null,
-            other => return Err(error!(Sql, "unnest needs a list here, not {other}")),
-        };
+        let item = item_type("unnest", &list)?;
         let list = self.cast(list, &DataType::List(item.clone().into()))?;
         let earlier = self.scope().steps.waiting().find_map(|step| match step {
             Step::Unnest(column, other) if *other == list => Some(column.expr()),

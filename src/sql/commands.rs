@@ -40,9 +40,11 @@ impl<'a> Binder<'a> {
         let plan = match syntax {
             Syntax::Query(query) => self.query(query)?,
             Syntax::ShowTables => self.show_tables(),
-            Syntax::Show(name) if self.catalog.get(&unqualified(name)).is_some() => self.describe_table(name)?,
-            Syntax::Describe(Subject::Table(name)) => self.describe_table(name)?,
-            Syntax::Describe(subject) => self.subject(subject).map(|plan| self.describe(&plan, &[]))?,
+            Syntax::Show(name) if self.catalog.get(&unqualified(name)).is_some() => {
+                self.whole_table(name).map(|plan| self.describe(&plan))?
+            }
+
+            Syntax::Describe(subject) => self.subject(subject).map(|plan| self.describe(&plan))?,
             Syntax::Summarize(subject) => self.subject(subject).and_then(|plan| self.summarize(plan))?,
             Syntax::Show(name) => return Ok(Statement::ShowSetting { name: dotted(name) }),
             Syntax::Bound(statement) => return Ok(statement.clone()),
@@ -105,14 +107,6 @@ impl<'a> Binder<'a> {
 
     fn whole_table(&mut self, name: &ObjectName) -> Result<PlanRef> {
         Ok(self.named_table(name).map_err(|error| self.at(place_of_name(name), error))?.plan)
-    }
-
-    fn describe_table(&mut self, name: &ObjectName) -> Result<PlanRef> {
-        let plan = self.whole_table(name)?;
-        Ok(match self.catalog.get(&unqualified(name)) {
-            Some(CatalogEntry::Table(table)) => self.describe(&plan, table.rules()),
-            _ => self.describe(&plan, &[]),
-        })
     }
 
     fn entry(&self, name: &ObjectName) -> Result<CatalogEntry> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::aggregate_functions::{AggregateRequest, bind_aggregate};
 use super::binder::{Binder, bigint, text};
 use crate::error::Result;
-use crate::expr::{self, AggregateCall, Expr};
+use crate::expr::{self, AggregateCall, ColumnId, Expr};
 use crate::plan::{Column, Plan, PlanRef};
 use crate::storage::ColumnRule;
 use crate::vector::DataType;
@@ -31,6 +31,17 @@ fn no_text() -> Expr {
     Expr::null(DataType::Text)
 }
 
+/// What was declared of a table's column, if this is one unchanged.
+fn rule_of(plan: &Plan, id: ColumnId) -> Option<ColumnRule> {
+    match plan {
+        Plan::Scan(scan) => scan.table.rules().get(scan.columns.iter().find(|(column, _)| column.id == id)?.1).cloned(),
+        Plan::Project { input, outputs } => {
+            rule_of(input, outputs.iter().find(|(column, _)| column.id == id)?.1.as_column()?)
+        }
+        _ => None,
+    }
+}
+
 impl Binder<'_> {
     fn text_rows(&self, names: &[&str], rows: Vec<Vec<Expr>>) -> PlanRef {
         Arc::new(Plan::Values {
@@ -43,14 +54,14 @@ impl Binder<'_> {
         self.text_rows(&["name"], self.catalog.names().iter().map(|name| vec![text(name)]).collect())
     }
 
-    pub fn describe(&self, plan: &PlanRef, rules: &[ColumnRule]) -> PlanRef {
-        let row = |(at, column): (usize, Column)| {
-            let rule = rules.get(at).cloned().unwrap_or_default();
+    pub fn describe(&self, plan: &PlanRef) -> PlanRef {
+        let row = |column: Column| {
+            let rule = rule_of(plan, column.id).unwrap_or_default();
             let (nullable, default) =
                 (if rule.not_null { "NO" } else { "YES" }, rule.default.as_deref().map_or(no_text(), text));
             vec![text(&column.name), text(&column.ty.to_string()), text(nullable), no_text(), default, no_text()]
         };
-        self.text_rows(&DESCRIPTION, plan.columns().into_iter().enumerate().map(row).collect())
+        self.text_rows(&DESCRIPTION, plan.columns().into_iter().map(row).collect())
     }
 
     /// One aggregation computes every figure, and its single row is then spread over a row for each column.

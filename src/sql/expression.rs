@@ -159,10 +159,6 @@ impl<'a> Binder<'a> {
             E::In { expr: value, target: InTarget::List(items), negated, .. } => {
                 Ok(negated_if(*negated, self.in_list(value, items)?))
             }
-            E::AnyOp { left, compare_op: B::Eq, right, .. } => self.call_on("list_contains", [&**right, left]),
-            E::AllOp { left, compare_op: B::NotEq, right } => {
-                Ok(self.call_on("list_contains", [&**right, left])?.negate())
-            }
             E::Like { negated, any: false, expr: value, pattern, escape_char }
             | E::ILike { negated, any: false, expr: value, pattern, escape_char } => {
                 let name = if matches!(node, E::Like { .. }) { "like" } else { "ilike" };
@@ -308,26 +304,28 @@ impl<'a> Binder<'a> {
         Ok(self.exprs(row_members(row))?.into_iter().map(|member| self.pinned(member)).collect())
     }
 
-    /// Rows are equal if all their members are, and are ordered by the first members that differ.
-    pub fn compare_rows(&mut self, op: CompareOp, left: &[Expr], right: Vec<Expr>) -> Result<Expr> {
+    /// Rows of several values compare as structs do: a NULL member equals NULL and is greater than any value.
+    fn compare_rows(&mut self, op: CompareOp, left: &[Expr], right: Vec<Expr>) -> Result<Expr> {
         use CompareOp::*;
         if left.len() != right.len() {
             return Err(error!(Sql, "cannot compare a row of {} with a row of {}", left.len(), right.len()));
         }
-        let mut member =
-            |op, at: usize| expr::bind_comparison(op, self.copy(&left[at])?, self.copy(&right[at])?, self.settings);
-        let last = left.len() - 1;
         match op {
-            Eq | Same => Ok(Expr::all((0..=last).map(|at| member(op, at)).collect::<Result<Vec<_>>>()?)),
-            Ne | Distinct => Ok(Expr::any((0..=last).map(|at| member(op, at)).collect::<Result<Vec<_>>>()?)),
-            Lt | Le | Gt | Ge => {
-                super::limits::check_depth(2 * last)?;
-                let strict = if matches!(op, Lt | Le) { Lt } else { Gt };
-                (0..last).rev().try_fold(member(op, last)?, |later, at| {
-                    Ok(Expr::any([member(strict, at)?, Expr::all([member(Eq, at)?, later])]))
-                })
+            _ if left.len() == 1 => self.compare_members(op, left, right),
+            Eq | Same => self.compare_members(Same, left, right),
+            Ne | Distinct => self.compare_members(Distinct, left, right),
+            _ => {
+                let left = left.iter().map(|member| self.copy(member)).collect::<Result<_>>()?;
+                expr::bind_comparison(op, Self::row(left)?, Self::row(right)?, self.settings)
             }
         }
+    }
+
+    /// Whether all members are equal or, for another operator, whether it holds for any.
+    pub fn compare_members(&mut self, op: CompareOp, left: &[Expr], right: Vec<Expr>) -> Result<Expr> {
+        let test = |(left, right)| expr::bind_comparison(op, self.copy(left)?, right, self.settings);
+        let tests = left.iter().zip(right).map(test).collect::<Result<Vec<_>>>()?;
+        Ok(if matches!(op, CompareOp::Eq | CompareOp::Same) { Expr::all(tests) } else { Expr::any(tests) })
     }
 
     fn in_list(&mut self, value: &'a ast::Expr, items: &'a [ast::Expr]) -> Result<Expr> {
@@ -343,6 +341,9 @@ impl<'a> Binder<'a> {
         if matches!(&items[..], [list] if matches!(list.ty, DataType::List(_)) && !value.ty.is_nested()) {
             items.push(value);
             return self.call("list_contains", items);
+        }
+        for _ in items.iter().filter(|item| item.as_literal().is_none()) {
+            self.copy(&value)?;
         }
         expr::bind_in_list(value, items, self.settings)
     }

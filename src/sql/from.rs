@@ -30,9 +30,7 @@ fn relation(plan: PlanRef, name: &str) -> Relation {
     let names = unique_names(columns.iter().map(|column| column.name.to_string()));
     let binding = |(column, name): (&crate::plan::Column, String)| Binding {
         table: Some(table.clone()),
-        name: name.into(),
-        value: column.expr(),
-        merged: false,
+        ..Binding::new(&name, column.expr())
     };
     Relation { plan, bindings: columns.iter().zip(names).map(binding).collect(), names: vec![name.into()] }
 }
@@ -61,10 +59,17 @@ impl<'a> Binder<'a> {
             TableFactor::UNNEST { array_exprs, .. } => place_of(array_exprs.first()?),
             _ => None,
         };
-        let (relation, alias) = self.nested(place, |binder| binder.unaliased(factor, hints))?;
+        let (mut relation, alias) = self.nested(place, |binder| binder.unaliased(factor, hints))?;
         self.spend(relation.bindings.len())?;
         let Some(alias) = alias else { return Ok(relation) };
         refuse_clauses(&[(alias.columns.iter().any(|column| column.data_type.is_some()), "a type in an alias")])?;
+        if let [only] = &mut relation.bindings[..]
+            && alias.columns.is_empty()
+            && ["range", "generate_series", "unnest"].contains(&&*only.name)
+            && relation.names == [&*only.name]
+        {
+            only.former_name = Some(std::mem::replace(&mut only.name, alias.name.value.as_str().into()));
+        }
         aliased(relation, alias).map_err(|error| self.at(alias.name.span.start, error))
     }
 
@@ -190,6 +195,10 @@ impl<'a> Binder<'a> {
                 (None, value) => positional.push(value),
             }
         }
+        if let ("describe" | "summarize", [ast::Expr::Subquery(query)]) = (name.as_str(), &positional[..]) {
+            let plan = self.query(query)?;
+            return Ok(relation(if name == "describe" { self.describe(&plan) } else { self.summarize(plan)? }, &name));
+        }
         if name == "unnest" && named.is_empty() {
             return self.unnest_table(positional, false);
         }
@@ -212,7 +221,11 @@ impl<'a> Binder<'a> {
         Ok(relation(plan, &name))
     }
 
-    fn unnest_table(&mut self, lists: impl IntoIterator<Item = &'a ast::Expr>, ordinality: bool) -> Result<Relation> {
+    pub fn unnest_table(
+        &mut self,
+        lists: impl IntoIterator<Item = &'a ast::Expr>,
+        ordinality: bool,
+    ) -> Result<Relation> {
         let (plan, _) = self.within(Scope::default(), |binder| {
             let lists = lists
                 .into_iter()

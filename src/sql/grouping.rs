@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
 use super::binder::{Binder, bigint, project, unsupported};
+use super::calls::{Argument, Call};
 use super::expression::row_members;
 use super::limits::MAX_GROUPING_SETS;
 use super::names::place_of;
@@ -127,7 +128,25 @@ impl<'a> Binder<'a> {
         match item {
             ast::Expr::Rollup(parts) => rollup(&each(parts)?),
             ast::Expr::Cube(parts) => cube(&each(parts)?),
-            ast::Expr::GroupingSets(parts) => each(parts),
+            ast::Expr::GroupingSets(parts) => {
+                let mut sets = Vec::new();
+                for part in parts {
+                    match &part[..] {
+                        [only] => sets.extend(self.sets(only, outputs, grouping)?),
+                        keys => sets.push(self.set(keys, outputs, grouping)?),
+                    }
+                    check_count(sets.len())?;
+                }
+                Ok(sets)
+            }
+            // Inside GROUPING SETS these are read as calls.
+            ast::Expr::Function(function)
+                if let name @ ("rollup" | "cube") = &*function.name.to_string().to_lowercase() =>
+            {
+                let part = |arg: &Argument<'a>| self.set(row_members(arg.value), outputs, grouping);
+                let parts = Call::new(function)?.args.iter().map(part).collect::<Result<Vec<_>>>()?;
+                if name == "cube" { cube(&parts) } else { rollup(&parts) }
+            }
             _ => Ok(vec![self.set(row_members(item), outputs, grouping)?]),
         }
     }

@@ -175,7 +175,7 @@ impl<'a> Binder<'a> {
                 (_, Side::Right) => pair[1].clone(),
             };
             (left[at].merged, right[other].merged) = (true, true);
-            left.insert(at, Binding { table: None, name: left[at].name.clone(), value, merged: false });
+            left.insert(at, Binding::new(&left[at].name, value));
         }
         Ok(Expr::all(terms))
     }

@@ -8,7 +8,7 @@ pub const MAX_STATEMENT_BYTES: usize = 32 << 20;
 pub const MAX_DEPTH: usize = 1000;
 
 /// How many expression nodes a statement may grow to when aliases, views and the like are written out.
-pub const MAX_NODES: usize = 10_000_000;
+pub const MAX_NODES: usize = 4_000_000;
 
 pub const MAX_GROUPING_SETS: usize = 4096;
 

@@ -25,7 +25,10 @@ mod set_operation;
 mod statement;
 mod steps;
 mod subquery;
+#[cfg(test)]
+mod tests;
 mod text;
+mod tokens;
 mod types;
 mod window;
 

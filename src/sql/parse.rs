@@ -4,12 +4,13 @@
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Token};
 
 use super::dialect::Grammar;
 use super::limits::{MAX_DEPTH, MAX_STATEMENT_BYTES, too_deep, with_stack};
 use super::statement::{OnExisting, Statement};
 use super::text::{offset, point_at, statement_end};
+use super::tokens::tokenize;
 use crate::error::{Error, Result, error, suggestion};
 
 /// One statement, which can be bound any number of times.
@@ -118,58 +119,15 @@ fn parse_one(text: &str) -> Result<Option<Parsed>> {
     if text.len() > MAX_STATEMENT_BYTES {
         return Err(error!(Sql, "the statement is longer than the limit of {} MiB", MAX_STATEMENT_BYTES >> 20));
     }
-    let mut tokens = Tokenizer::new(&Grammar, text)
-        .tokenize_with_location()
-        .map_err(|fault| point_at(error!(Sql, "syntax error: {}", fault.message), text, fault.location))?;
+    let (tokens, parameters) = tokenize(text)?;
     if tokens.iter().all(|token| matches!(token.token, Token::Whitespace(_))) {
         return Ok(None);
     }
-    check_brackets(&tokens)?;
-    join_power_signs(&mut tokens);
-    let parameters = number_parameters(&mut tokens, text)?;
     let count = tokens.len();
     let parser = Parser::new(&Grammar).with_recursion_limit(2 * MAX_DEPTH).with_tokens_with_locations(tokens);
     let mut reader = Reader { parser, text };
     let syntax = with_stack(count, || reader.whole_statement()).map_err(|fault| reader.explain_fault(fault))?;
     Ok(Some(Parsed { text: text.into(), syntax, parameters, tokens: count }))
-}
-
-fn check_brackets(tokens: &[TokenWithSpan]) -> Result<()> {
-    let deeper = |depth: usize, token: &TokenWithSpan| match token.token {
-        Token::LParen | Token::LBracket | Token::LBrace => (depth < MAX_DEPTH).then_some(depth + 1),
-        Token::RParen | Token::RBracket | Token::RBrace => Some(depth.saturating_sub(1)),
-        _ => Some(depth),
-    };
-    tokens.iter().try_fold(0, deeper).map(drop).ok_or_else(too_deep)
-}
-
-/// `**` is another spelling of `^`.
-fn join_power_signs(tokens: &mut Vec<TokenWithSpan>) {
-    tokens.dedup_by(|next, first| {
-        let power = first.token == Token::Mul && next.token == Token::Mul;
-        if power {
-            first.token = Token::Caret;
-        }
-        power
-    });
-}
-
-/// Respells each `?` as `$n`, and gives the highest number.
-fn number_parameters(tokens: &mut [TokenWithSpan], text: &str) -> Result<usize> {
-    let mut highest = 0usize;
-    for token in tokens {
-        let number = match &token.token {
-            Token::Question => Some(highest.saturating_add(1)),
-            Token::Placeholder(name) if name == "?" => Some(highest.saturating_add(1)),
-            Token::Placeholder(name) => name[1..].parse().ok().filter(|&number| number > 0),
-            _ => continue,
-        };
-        let unnamed = || point_at(error!(Sql, "a parameter is written ? or $1, $2 and so on"), text, token.span.start);
-        let number = number.ok_or_else(unnamed)?;
-        token.token = Token::Placeholder(format!("${number}"));
-        highest = highest.max(number);
-    }
-    Ok(highest)
 }
 
 type Read<T> = std::result::Result<T, ParserError>;

@@ -124,8 +124,7 @@ impl<'a> Binder<'a> {
             return Ok(tail.limit(plan));
         }
         let columns = plan.columns();
-        let binding =
-            |column: &Column| Binding { table: None, name: column.name.clone(), value: column.expr(), merged: false };
+        let binding = |column: &Column| Binding::new(&column.name, column.expr());
         let output = |column: &Column| Output {
             name: column.name.to_string(),
             value: column.expr(),

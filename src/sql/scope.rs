@@ -10,7 +10,7 @@ use super::binder::{Binder, text};
 use super::names::same;
 use super::steps::Steps;
 use crate::error::{Error, Result, error, suggestion};
-use crate::expr::{AggregateCall, ColumnId, Expr};
+use crate::expr::{AggregateCall, ColumnId, Expr, bind_struct};
 use crate::plan::{Column, PlanRef};
 use crate::vector::DataType;
 
@@ -22,9 +22,19 @@ pub struct Binding {
     pub value: Expr,
     /// USING has merged it with another, so only its full name reaches it.
     pub merged: bool,
+    /// The one column of a table function takes the name of its alias, and still answers to this, its own.
+    pub former_name: Option<Arc<str>>,
 }
 
 impl Binding {
+    pub fn new(name: &str, value: Expr) -> Self {
+        Self { table: None, name: name.into(), value, merged: false, former_name: None }
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        same(&self.name, name) || self.former_name.as_deref().is_some_and(|former| same(former, name))
+    }
+
     pub fn is_in(&self, table: &str) -> bool {
         self.table.as_deref().is_some_and(|own| same(own, table))
     }
@@ -107,7 +117,7 @@ impl Scope<'_> {
 /// The position of the one binding with this name, if there is any.
 pub fn find_binding(bindings: &[Binding], table: Option<&str>, name: &str) -> Result<Option<usize>> {
     let mut found =
-        bindings.iter().enumerate().filter(|(_, binding)| same(&binding.name, name) && binding.is_under(table));
+        bindings.iter().enumerate().filter(|(_, binding)| binding.is_named(name) && binding.is_under(table));
     match (found.next(), found.next()) {
         (Some((_, a)), Some((_, b))) if a.full_name() == b.full_name() => {
             Err(error!(Sql, "column \"{}\" is ambiguous; give each table an alias of its own", a.full_name()))
@@ -145,19 +155,25 @@ impl<'a> Binder<'a> {
             if let Some(id) = value.as_column().filter(|_| !scope.in_aggregate) {
                 scope.mentions.entry(id).or_insert(names[0].span.start);
             }
-            if value.is_volatile() {
-                return Err(error!(
-                    Sql,
-                    "\"{name}\" differs each time it is computed; name it in a subquery to use it again"
-                ));
-            }
             let mut found = (self.copy(&value)?, name);
             for member in &names[taken..] {
                 found = (self.member(found.0, &member.value)?, member.value.clone());
             }
             return Ok(found);
         }
-        Err(self.unresolved(names))
+        match names {
+            [schema, rest @ ..] if rest.len() > 1 && same(&schema.value, "main") => self.resolve(rest),
+            [table] if let Some(row) = self.whole_row(&table.value) => Ok((row?, table.value.clone())),
+            _ => Err(self.unresolved(names)),
+        }
+    }
+
+    /// A table's name stands for a struct of its columns.
+    fn whole_row(&self, table: &str) -> Option<Result<Expr>> {
+        let scope = self.scopes.iter().rfind(|scope| scope.bindings.iter().any(|binding| binding.is_in(table)))?;
+        let columns = scope.bindings.iter().filter(|binding| binding.is_in(table));
+        let (names, values) = columns.map(|binding| (binding.name.to_string(), binding.value.clone())).unzip();
+        Some(bind_struct(names, values))
     }
 
     pub fn member(&self, value: Expr, name: &str) -> Result<Expr> {

@@ -60,6 +60,7 @@ impl<'a> Binder<'a> {
             None => (self.expr(node)?, if alias.is_some() { String::new() } else { heading(node) }),
         };
         let Some(alias) = alias else { return Ok(vec![Output { name, value, aliased: false, place }]) };
+        let value = self.pinned(value);
         self.scope().aliases.push((alias.clone(), value.clone()));
         Ok(vec![Output { name: alias.clone(), value, aliased: true, place }])
     }
@@ -91,8 +92,7 @@ impl<'a> Binder<'a> {
             None => Err(error!(Sql, "* needs a FROM clause")),
             Some(table) => {
                 let (value, _) = self.resolve(&names).map_err(|_| self.no_such_alias(table))?;
-                let binding =
-                    |(name, value): (String, _)| Binding { table: None, name: name.into(), value, merged: false };
+                let binding = |(name, value): (String, _)| Binding::new(&name, value);
                 Ok(self.members(value)?.into_iter().map(binding).collect())
             }
         }
@@ -110,7 +110,7 @@ impl<'a> Binder<'a> {
             Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(parts).collect(),
             None => Vec::new(),
         };
-        for except in &options.opt_except {
+        if let Some(except) = &options.opt_except {
             excluded
                 .extend([&except.first_element].into_iter().chain(&except.additional_elements).map(|name| vec![name]));
         }

@@ -101,12 +101,14 @@ impl Step {
         reads
     }
 
-    /// Of the steps that are ready, those of the lowest rank go first, so that windows and lists can share nodes.
+    /// Of the steps that are ready, those of the lowest rank go first, so that windows and lists can share nodes,
+    /// and a volatile value is computed for each row that the others make.
     fn rank(&self) -> u8 {
         match self {
             Self::Window(..) => 1,
             Self::Unnest(..) => 2,
-            _ => 0,
+            Self::Compute(..) => 3,
+            Self::OneRow(_) | Self::Mark { .. } => 0,
         }
     }
 }

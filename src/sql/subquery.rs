@@ -33,11 +33,18 @@ struct Outcome {
     unknown: Expr,
 }
 
+/// What IN, ANY or ALL ranges over.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Query(&'a ast::Query),
+    List(&'a ast::Expr),
+}
+
 /// A subquery that is read more than once.
 enum Repeated<'a> {
     Shared(SharedId, Vec<Column>),
     /// It depends on an outer row, so each reader gets a plan of its own. The first is bound already.
-    Rebound(Option<PlanRef>, &'a ast::Query),
+    Rebound(Option<PlanRef>, Source<'a>),
 }
 
 fn row_of(plan: &PlanRef) -> Vec<Expr> {
@@ -46,15 +53,6 @@ fn row_of(plan: &PlanRef) -> Vec<Expr> {
 
 fn has_null(row: &[Expr]) -> Expr {
     Expr::any(row.iter().cloned().map(Expr::null_test))
-}
-
-fn has_one_row(plan: &Plan) -> bool {
-    match plan {
-        Plan::Aggregate { keys, .. } => keys.is_empty(),
-        Plan::Values { rows, .. } => rows.len() == 1,
-        Plan::Project { input, .. } | Plan::Sort { input, .. } => has_one_row(input),
-        _ => false,
-    }
 }
 
 impl<'a> Binder<'a> {
@@ -91,7 +89,7 @@ impl<'a> Binder<'a> {
 
     pub fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Expr> {
         let (plan, value) = self.one_column(query)?;
-        if has_one_row(&plan) {
+        if plan.is_one_row() {
             self.scope().steps.push(Step::OneRow(plan));
             return Ok(value);
         }
@@ -122,39 +120,45 @@ impl<'a> Binder<'a> {
         self.call("coalesce", vec![list, self.call("list_value", Vec::new())?])
     }
 
-    /// Binds `node` if it is IN, ANY or ALL over a subquery, perhaps under NOT.
+    /// Binds `node` if it is IN, ANY or ALL over a subquery or a list, perhaps under NOT.
     pub fn quantified(&mut self, mut node: &'a ast::Expr, wanted: Wanted) -> Result<Option<Expr>> {
         let mut negated = false;
         while let ast::Expr::UnaryOp { op: ast::UnaryOperator::Not, expr: inner } = node {
             (node, negated) = (without_brackets(inner), !negated);
         }
-        let (row, op, query) = match node {
+        let (row, op, source) = match node {
             ast::Expr::In { expr: row, target: InTarget::Subquery(query), negated: not_in, .. } => {
                 negated ^= not_in;
-                (row, CompareOp::Eq, query)
+                (row, CompareOp::Eq, Source::Query(query))
             }
             ast::Expr::AnyOp { left, compare_op, right, .. } | ast::Expr::AllOp { left, compare_op, right } => {
-                let ast::Expr::Subquery(query) = without_brackets(right) else { return Ok(None) };
+                let source = match without_brackets(right) {
+                    ast::Expr::Subquery(query) => Source::Query(query),
+                    list => Source::List(list),
+                };
                 let op =
                     comparison(compare_op).ok_or_else(|| unsupported(format_args!("{compare_op} with ANY or ALL")))?;
                 let all = matches!(node, ast::Expr::AllOp { .. });
                 negated ^= all;
-                (left, if all { op.negated() } else { op }, query)
+                (left, if all { op.negated() } else { op }, source)
             }
             _ => return Ok(None),
         };
         let row = self.reusable_row(row)?;
-        let plan = self.query(query)?;
+        let plan = self.rows_of(source)?;
         let width = plan.columns().len();
         if width != row.len() {
             return Err(error!(Sql, "the subquery has {width} columns where {} are compared with it", row.len()));
+        }
+        if width > 1 && !matches!(op, CompareOp::Eq | CompareOp::Ne) {
+            return Err(unsupported("ordering rows of several values against a subquery"));
         }
         let Outcome { holds, unknown } = if op != CompareOp::Eq && width == 1 {
             self.any_by_extremes(&row[0], op, plan)?
         } else if wanted == Wanted::Truth && !negated {
             return self.any_match(&row, op, plan).map(Some);
         } else {
-            self.any_by_marks(&row, op, plan, query)?
+            self.any_by_marks(&row, op, plan, source)?
         };
         Ok(Some(match (wanted, negated) {
             (Wanted::Truth, false) => holds,
@@ -167,7 +171,7 @@ impl<'a> Binder<'a> {
     }
 
     fn any_match(&mut self, row: &[Expr], op: CompareOp, plan: PlanRef) -> Result<Expr> {
-        let condition = self.compare_rows(op, row, row_of(&plan))?;
+        let condition = self.compare_members(op, row, row_of(&plan))?;
         Ok(self.mark(plan, condition))
     }
 
@@ -189,15 +193,15 @@ impl<'a> Binder<'a> {
             CompareOp::Gt | CompareOp::Ge => vec![least],
             _ => vec![least, greatest],
         };
-        let tests = extremes.into_iter().map(|extreme| self.compare_rows(op, &pair[..1], vec![extreme]));
+        let tests = extremes.into_iter().map(|extreme| self.compare_members(op, &pair[..1], vec![extreme]));
         let holds = Expr::compare(CompareOp::Same, Expr::any(tests.collect::<Result<Vec<_>>>()?), Expr::boolean(true));
         Ok(Outcome { holds, unknown: Self::meets_null(self.copy(value)?, rows, present) })
     }
 
-    fn any_by_marks(&mut self, row: &[Expr], op: CompareOp, plan: PlanRef, query: &'a ast::Query) -> Result<Outcome> {
+    fn any_by_marks(&mut self, row: &[Expr], op: CompareOp, plan: PlanRef, source: Source<'a>) -> Result<Outcome> {
         let mut repeated = match self.stands_alone(&plan) {
             true => Repeated::Shared(self.share(plan.clone()), plan.columns()),
-            false => Repeated::Rebound(Some(plan), query),
+            false => Repeated::Rebound(Some(plan), source),
         };
         let plan = self.read_again(&mut repeated)?;
         let holds = self.any_match(row, op, plan)?;
@@ -210,11 +214,11 @@ impl<'a> Binder<'a> {
         }
         // Only a pair with a NULL on one side can be unknown. Taking the sides in turn spares trying every pair.
         let items = row_of(&plan);
-        let unsure = self.compare_rows(op, row, items.clone())?.null_test();
+        let unsure = self.compare_members(op, row, items.clone())?.null_test();
         let by_null_item = self.mark(filter(plan, has_null(&items)), unsure);
 
         let plan = self.read_again(&mut repeated)?;
-        let unsure = self.compare_rows(op, row, row_of(&plan))?.null_test();
+        let unsure = self.compare_members(op, row, row_of(&plan))?.null_test();
         let yes = self.named("true", Expr::boolean(true));
         let key = Expr::compare(CompareOp::Eq, has_null(row), yes.0.expr());
         let by_null_operand = self.mark(extend(plan, vec![yes]), Expr::all([key, unsure]));
@@ -224,7 +228,14 @@ impl<'a> Binder<'a> {
     fn read_again(&mut self, repeated: &mut Repeated<'a>) -> Result<PlanRef> {
         match repeated {
             Repeated::Shared(id, columns) => Ok(self.read_shared(*id, columns)),
-            Repeated::Rebound(first, query) => first.take().map_or_else(|| self.query(query), Ok),
+            Repeated::Rebound(first, source) => first.take().map_or_else(|| self.rows_of(*source), Ok),
+        }
+    }
+
+    fn rows_of(&mut self, source: Source<'a>) -> Result<PlanRef> {
+        match source {
+            Source::Query(query) => self.query(query),
+            Source::List(list) => Ok(self.unnest_table([list], false)?.plan),
         }
     }
 }

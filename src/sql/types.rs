@@ -27,6 +27,8 @@ const NAMES: &[(DataType, &[&str])] = &[
     (DataType::Time, &["time", "time without time zone"]),
     (DataType::Timestamp, &["timestamp", "datetime", "timestamp without time zone", "timestamp_ntz", "timestamp_us"]),
     (DataType::TimestampTz, &["timestamptz", "timestamp with time zone"]),
+    (DataType::TimestampNs, &["timestamp_ns"]),
+    (DataType::TimestampTzNs, &["timestamptz_ns"]),
     (DataType::Interval, &["interval"]),
     (
         DataType::Text,
@@ -49,7 +51,9 @@ fn bind_at(ty: &ast::DataType, depth: usize) -> Result<DataType> {
             decimal(digits)?
         }
         T::Float(ExactNumberInfo::Precision(bits)) if *bits > f32::MANTISSA_DIGITS.into() => DataType::Double,
-        T::Timestamp(Some(..6), _) => return Err(unsupported("a timestamp coarser than microseconds")),
+        T::Timestamp(Some(0..=5), _) => return Err(unsupported("a timestamp coarser than microseconds")),
+        T::Timestamp(Some(7..), ast::TimezoneInfo::None | ast::TimezoneInfo::WithoutTimeZone) => DataType::TimestampNs,
+        T::Timestamp(Some(7..), _) => DataType::TimestampTzNs,
         T::Array(ArrayElemTypeDef::SquareBracket(item, _) | ArrayElemTypeDef::AngleBracket(item)) => {
             DataType::List(Arc::new(inner(item)?))
         }

@@ -1,0 +1,93 @@
+//! Splits a statement into tokens, and respells the few forms that the parser does not know as ones that it does.
+
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::Grammar;
+use super::limits::{MAX_DEPTH, too_deep};
+use super::names::same;
+use super::text::point_at;
+use crate::error::{Result, error};
+
+const DESCRIPTIONS: [&str; 2] = ["describe", "summarize"];
+
+/// The tokens of `text`, and how many parameters it takes.
+pub fn tokenize(text: &str) -> Result<(Vec<TokenWithSpan>, usize)> {
+    let mut tokens = Tokenizer::new(&Grammar, text)
+        .tokenize_with_location()
+        .map_err(|fault| point_at(error!(Sql, "syntax error: {}", fault.message), text, fault.location))?;
+    check_brackets(&tokens)?;
+    join_power_signs(&mut tokens);
+    let parameters = number_parameters(&mut tokens, text)?;
+    Ok((with_descriptions_as_calls(tokens), parameters))
+}
+
+fn check_brackets(tokens: &[TokenWithSpan]) -> Result<()> {
+    let deeper = |depth: usize, token: &TokenWithSpan| match token.token {
+        Token::LParen | Token::LBracket | Token::LBrace => (depth < MAX_DEPTH).then_some(depth + 1),
+        Token::RParen | Token::RBracket | Token::RBrace => Some(depth.saturating_sub(1)),
+        _ => Some(depth),
+    };
+    tokens.iter().try_fold(0, deeper).map(drop).ok_or_else(too_deep)
+}
+
+/// `**` is another spelling of `^`.
+fn join_power_signs(tokens: &mut Vec<TokenWithSpan>) {
+    tokens.dedup_by(|next, first| {
+        let power = first.token == Token::Mul && next.token == Token::Mul;
+        if power {
+            first.token = Token::Caret;
+        }
+        power
+    });
+}
+
+/// Respells each `?` as `$n`, and gives the highest number.
+fn number_parameters(tokens: &mut [TokenWithSpan], text: &str) -> Result<usize> {
+    let mut highest = 0usize;
+    for token in tokens {
+        let number = match &token.token {
+            Token::Question => Some(highest.saturating_add(1)),
+            Token::Placeholder(name) if name == "?" => Some(highest.saturating_add(1)),
+            Token::Placeholder(name) => name[1..].parse().ok().filter(|&number| number > 0),
+            _ => continue,
+        };
+        let unnamed = || point_at(error!(Sql, "a parameter is written ? or $1, $2 and so on"), text, token.span.start);
+        let number = number.ok_or_else(unnamed)?;
+        token.token = Token::Placeholder(format!("${number}"));
+        highest = highest.max(number);
+    }
+    Ok(highest)
+}
+
+/// Respells `(DESCRIBE subject)` as `(FROM describe((FROM subject)))`, and SUMMARIZE likewise.
+fn with_descriptions_as_calls(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let is_word = |token: &Token, words: &[&str]| matches!(token, Token::Word(word) if word.quote_style.is_none() && words.iter().any(|own| same(own, &word.value)));
+    if !tokens.iter().skip(1).any(|token| is_word(&token.token, &DESCRIPTIONS)) {
+        return tokens;
+    }
+    let is_visible = |token: &&Token| !matches!(token, Token::Whitespace(_));
+    let mut respelled: Vec<TokenWithSpan> = Vec::new();
+    // For each open bracket, how many more have been opened inside it.
+    let mut added = Vec::new();
+    for (at, TokenWithSpan { token, span }) in tokens.iter().enumerate() {
+        let before = || tokens[..at].iter().rev().map(|token| &token.token).find(is_visible);
+        let after = || tokens[at + 1..].iter().map(|token| &token.token).find(is_visible);
+        let mut spelling = vec![token.clone()];
+        match token {
+            Token::LParen => added.push(0),
+            Token::RParen => spelling.extend(vec![Token::RParen; added.pop().unwrap_or(0)]),
+            _ if is_word(token, &DESCRIPTIONS) && before() == Some(&Token::LParen) => {
+                if let Some(subject @ (Token::Word(_) | Token::SingleQuotedString(_))) = after() {
+                    spelling = vec![Token::make_keyword("FROM"), token.clone(), Token::LParen, Token::LParen];
+                    spelling.extend(
+                        (!is_word(subject, &["select", "with", "from", "values"])).then(|| Token::make_keyword("FROM")),
+                    );
+                    added.last_mut().into_iter().for_each(|count| *count = 2);
+                }
+            }
+            _ => {}
+        }
+        respelled.extend(spelling.into_iter().map(|token| TokenWithSpan::new(token, *span)));
+    }
+    respelled
+}
