@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 
+use sqlparser::ast::Expr;
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
@@ -49,6 +50,21 @@ impl Dialect for Grammar {
     fn is_table_alias(&self, word: &Keyword, parser: &mut Parser) -> bool {
         let positional = parser.get_current_token().to_string().eq_ignore_ascii_case("positional");
         !positional && !RESERVED_FOR_TABLE_ALIAS.contains(word)
+    }
+
+    /// Without this, a fault inside one of these would be reported as if the word were a column's name.
+    fn is_reserved_for_identifier(&self, word: Keyword) -> bool {
+        matches!(word, Keyword::CASE | Keyword::CAST | Keyword::TRY_CAST | Keyword::EXISTS | Keyword::NOT)
+    }
+
+    /// A word that starts a clause is never a column, so a missing operand is reported where it is missing.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        use Keyword::*;
+        let next = parser.peek_token_ref();
+        let Token::Word(word) = &next.token else { return None };
+        let ends_operand =
+            matches!(word.keyword, FROM | WHERE | GROUP | HAVING | ORDER | LIMIT | UNION | AS | AND | OR | THEN | ELSE);
+        ends_operand.then(|| parser.expected_ref("an expression", next))
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {

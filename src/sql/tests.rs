@@ -115,12 +115,12 @@ fn long_chains_are_flat() {
 fn deep_nesting_is_bound_or_refused() {
     let shapes: [fn(usize) -> String; 7] = [
         |depth| format!("select {}", nest(depth, "(", "1", ")")),
-        |depth| format!("select {}", nest(depth, "not ", "true", "")),
+        |depth| format!("select {}", nest(depth, "- ", "1", "")),
         |depth| format!("from range(1) t(i) select i{}", " + i".repeat(depth)),
         |depth| format!("select {}", nest(depth, "case when true then ", "1", " end")),
         |depth| nest(depth, "select * from (", "select 1", ")"),
         |depth| chain(depth, " except ", |n| format!("select {n}")),
-        |depth| format!("select 1::int{}", "[]".repeat(depth)).replacen('1', "null", 1),
+        |depth| format!("select null::int{}", "[]".repeat(depth)),
     ];
     for shape in shapes {
         assert_eq!(query(&shape(MAX_DEPTH / 5)).names.len(), 1);
