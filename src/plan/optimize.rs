@@ -5,10 +5,13 @@ use std::sync::Arc;
 use super::join_order::order_joins;
 use super::rewrite::common::share_subexpressions;
 use super::rewrite::distinct::expand_distinct;
+use super::rewrite::eager::aggregate_early;
 use super::rewrite::flatten::flatten;
+use super::rewrite::fuse::fuse_repeats;
 use super::rewrite::limits::push_limits;
 use super::rewrite::prune::prune_columns;
 use super::rewrite::pushdown::push_filters;
+use super::rewrite::rollup::roll_up;
 use super::rewrite::shared::{inline_shared, is_plain_scan, outgrows_its_inputs};
 use super::simplify::{simplify, simplify_condition};
 use super::subquery::unnest;
@@ -47,8 +50,9 @@ fn rewrite(mut plan: PlanRef, planner: &Planner) -> Result<PlanRef> {
     plan = tidy(&if Arc::ptr_eq(&inlined, &plan) { plan } else { push_filters(&inlined) });
     planner.context.check_cancelled()?;
     planner.define_all(&plan);
-    plan = order_joins(&push_limits(&plan), planner);
-    Ok(share_subexpressions(&plan, planner))
+    plan = order_joins(&push_limits(&fuse_repeats(&plan, planner)), planner);
+    plan = aggregate_early(&roll_up(&plan, planner), planner);
+    Ok(share_subexpressions(&prune_columns(&inline_shared(&plan, planner, &|_| false)), planner))
 }
 
 fn tidy(plan: &PlanRef) -> PlanRef {

@@ -148,6 +148,14 @@ impl Plan {
         self.exprs().into_iter().any(Expr::is_volatile)
     }
 
+    /// The rows of all tables that the plan scans.
+    pub(super) fn scanned_rows(&self) -> f64 {
+        match self {
+            Self::Scan(scan) => scan.table.rows(),
+            _ => self.inputs().into_iter().map(|input| input.scanned_rows()).sum(),
+        }
+    }
+
     pub(super) fn column_set(&self) -> ColumnSet {
         self.columns().iter().map(|column| column.id).collect()
     }

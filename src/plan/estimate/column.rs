@@ -5,7 +5,7 @@ use super::{address, thinned};
 use crate::expr::{ColumnId, Expr, Op};
 use crate::plan::condition::stored;
 use crate::plan::{Column, Plan, PlanRef, Planner};
-use crate::vector::{DataType, Physical, Scalar};
+use crate::vector::{Batch, DataType, Flat, Physical, Scalar, hash};
 
 /// How hard to try for a distinct count that statistics leave open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,6 +97,21 @@ impl ColumnEstimate {
     }
 }
 
+/// The number of results of a function of one integer or date, like a year or a remainder, if it has few.
+fn tried_across_range(expr: &Expr, estimate: &dyn Fn(&Expr) -> ColumnEstimate) -> Option<f64> {
+    const POINTS: usize = 256;
+    let mut columns = Vec::new();
+    expr.walk(&mut |node| columns.extend(node.as_column().map(|_| node)));
+    let [column] = columns[..] else { return None };
+    let (least, greatest) = estimate(column).bounds.filter(|_| column.ty.physical() == Physical::Int)?;
+    let point =
+        |at: usize| Scalar::Int((least + (greatest - least) * (at as f64 * std::f64::consts::SQRT_2).fract()) as i128);
+    let points = Flat::from_scalars(&(0..POINTS).map(point).collect::<Vec<_>>(), Physical::Int);
+    let results = expr.positioned(&[column.as_column()?]).evaluate(&Batch::new(vec![points.into()], POINTS)).ok()?;
+    let distinct: hashbrown::HashSet<_> = hash::hash_rows(&[results], POINTS).into_iter().collect();
+    (distinct.len() <= POINTS / 2).then_some(distinct.len() as f64)
+}
+
 fn find<T>(outputs: &[(Column, T)], id: ColumnId) -> Option<&T> {
     outputs.iter().find(|(column, _)| column.id == id).map(|(_, value)| value)
 }
@@ -121,7 +136,16 @@ impl Planner {
                 let mut operands = expr.args.iter().filter(|arg| arg.as_literal().is_none()).map(of);
                 match (operands.next(), operands.next()) {
                     (Some(only), None) if expr.ty != DataType::Boolean => {
-                        ColumnEstimate { bounds: None, bytes: unknown.bytes, ..only }
+                        let rough = ColumnEstimate { bounds: None, bytes: unknown.bytes, ..only };
+                        tried_across_range(expr, &|column| self.expr_estimate(plan, column, effort)).map_or(
+                            rough,
+                            |values| ColumnEstimate {
+                                distinct: values.min(only.distinct),
+                                domain: values,
+                                is_counted: true,
+                                ..rough
+                            },
+                        )
                     }
                     _ => unknown,
                 }

@@ -1,4 +1,4 @@
-//! Estimates joins. The values of both sides of a key are taken to be drawn, independently, from the smaller domain.
+//! Estimates joins. The values of both sides of a key are taken to be drawn, independently, from one domain.
 
 use super::{ColumnEstimate, Effort, selectivity};
 use crate::expr::{ColumnId, Expr};
@@ -8,6 +8,9 @@ use crate::vector::DataType;
 
 /// An anti join is written because some rows have no match, whatever the estimates say.
 const LEAST_UNMATCHED: f64 = 0.1;
+
+/// How many rows may plausibly refer to one, in a column whose statistics show no sign of repeats.
+const MOST_CHILDREN: f64 = 16.0;
 
 /// How the keys of two sides meet.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +25,10 @@ impl Overlap {
     pub fn of(keys: &[[ColumnEstimate; 2]]) -> Self {
         let (mut combinations, mut widest, mut present) = (1.0, 1.0f64, [1.0; 2]);
         for key @ [left, right] in keys {
+            // An aggregate that is compared along with its group, like a minimum, comes from one of the rows.
+            if keys.len() > 1 && (left.is_aggregate || right.is_aggregate) {
+                continue;
+            }
             let values = shared_values(key);
             (combinations, widest) = (combinations * values, widest.max(values));
             present[0] *= (right.distinct / values).min(1.0);
@@ -43,8 +50,17 @@ impl Overlap {
 
 /// The number of values over which a key's rows are spread.
 fn shared_values([left, right]: &[ColumnEstimate; 2]) -> f64 {
-    let counted = |column: &ColumnEstimate| if column.is_counted { column.distinct } else { 1.0 };
-    left.domain.min(right.domain).max(counted(left)).max(counted(right))
+    // A column with only an upper bound may well refer to the other table, unless that is far too small.
+    let at_least = |own: &ColumnEstimate, other: &ColumnEstimate| {
+        if own.is_counted || own.origin_rows > other.origin_rows * MOST_CHILDREN { own.distinct } else { 1.0 }
+    };
+    // Where two ranges overlap, both sides draw on the values of the one that is denser there.
+    let in_overlap = |own: &ColumnEstimate, other: &ColumnEstimate| match own.bounds.zip(other.bounds) {
+        Some((a, b)) if own.is_counted => own.domain * (a.1.min(b.1) - a.0.max(b.0) + 1.0) / (a.1 - a.0 + 1.0),
+        _ => 1.0,
+    };
+    let domain = left.domain.min(right.domain).max(in_overlap(left, right)).max(in_overlap(right, left));
+    domain.max(at_least(left, right)).max(at_least(right, left))
 }
 
 impl ColumnEstimate {

@@ -22,7 +22,7 @@ const ENOUGH_STRETCHES: usize = 4;
 #[derive(Default)]
 pub(super) struct Tables {
     columns: Memo<(usize, usize, Effort), ColumnEstimate>,
-    samples: Memo<(usize, usize), Option<Vector>>,
+    samples: Memo<(usize, Vec<usize>), Option<Batch>>,
     selectivities: Memo<(usize, Vec<Expr>), f64>,
 }
 
@@ -37,9 +37,9 @@ impl Planner {
             Effort::Statistics => self.column_by_statistics(&scan.table, position),
             Effort::Sample => {
                 let known = self.table_column(scan, position, Effort::Statistics);
-                let sample = if known.is_counted { None } else { self.sample(&scan.table, position) };
+                let sample = if known.is_counted { None } else { self.sample(&scan.table, vec![position]) };
                 sample.map_or(known, |sample| {
-                    let distinct = distinct_values(sample, scan.table.rows()).min(known.distinct);
+                    let distinct = distinct_values(sample.column(0), scan.table.rows()).min(known.distinct);
                     ColumnEstimate { distinct, domain: distinct, is_counted: true, ..known }
                 })
             }
@@ -58,11 +58,12 @@ impl Planner {
         let span = bounds.filter(|_| ty.physical() == Physical::Int).map(|(least, greatest)| greatest - least + 1.0);
         // With several rows for each possible value, most values are likely to occur.
         let is_dense = span.is_some_and(|span| span == rows || span * 2.0 <= rows);
-        let distinct = statistics.distinct.unwrap_or(rows).min(span.unwrap_or(rows)).clamp(1.0, rows);
+        let most = span.unwrap_or(rows).min(rows);
+        let distinct = statistics.distinct.unwrap_or(rows).clamp(1.0, most);
         ColumnEstimate {
             distinct,
             domain: distinct,
-            is_counted: is_dense || statistics.distinct.is_some(),
+            is_counted: is_dense || (statistics.distinct.is_some() && (span.is_none() || distinct < 0.95 * most)),
             bounds,
             nulls: statistics.nulls.map_or(unknown.nulls, |nulls| (nulls / rows).clamp(0.0, 1.0)),
             bytes: statistics.value_bytes,
@@ -70,9 +71,9 @@ impl Planner {
         }
     }
 
-    fn sample(&self, table: &Arc<dyn Table>, position: usize) -> Option<Vector> {
-        let read = || table.sample(&[position], &self.context).ok().filter(|batch| batch.rows() > 0);
-        self.estimates.tables.samples.get((address(table), position), || Some(read()?.column(0)))
+    fn sample(&self, table: &Arc<dyn Table>, positions: Vec<usize>) -> Option<Batch> {
+        let read = || table.sample(&positions, &self.context).ok().filter(|batch| batch.rows() > 0);
+        self.estimates.tables.samples.get((address(table), positions.clone()), read)
     }
 
     pub(super) fn scan_selectivity(&self, scan: &Scan) -> f64 {
@@ -117,12 +118,8 @@ impl Planner {
         }
         let condition = Expr::all(filters.to_vec());
         let layout: Vec<_> = condition.columns().into_iter().collect();
-        let columns: Option<Vec<_>> = layout.iter().map(|id| self.sample(&scan.table, id.0 as usize)).collect();
-        let hits = columns.and_then(|columns| {
-            let rows = columns.first()?.len();
-            let is_whole = columns.iter().all(|column| column.len() == rows);
-            is_whole.then(|| condition.positioned(&layout).matches(&Batch::new(columns, rows)).ok())?
-        });
+        let sample = self.sample(&scan.table, layout.iter().map(|id| id.0 as usize).collect());
+        let hits = sample.and_then(|sample| condition.positioned(&layout).matches(&sample).ok());
         let Some(hits) = hits else { return self.judge(scan, filters, Effort::Statistics) };
         let (rows, share) = (hits.len() as f64, mask::count(&hits) as f64 / hits.len() as f64);
         if rows >= scan.table.rows() || share > 0.5 || hits.set_slices().count() >= ENOUGH_STRETCHES {

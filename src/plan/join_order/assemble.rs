@@ -23,7 +23,7 @@ pub fn assemble(graph: &Graph, search: &Search, set: Set) -> PlanRef {
             let spanning =
                 classes.filter(|(_, class)| class.relations & left_set != 0 && class.relations & right_set != 0);
             let keys = spanning.map(|(at, class)| {
-                let member = |side| &class.members[search.representative(at, side)].1;
+                let member = |side| &class.members[search.representative(at, side, set & !side)].1;
                 equality(member(left_set), member(right_set))
             });
             (JoinKind::Inner, None, keys.chain(due).collect(), Vec::new())

@@ -11,7 +11,7 @@ use crate::vector::Physical;
 const CACHED_ROWS: (f64, f64) = (50e3, 2e6);
 
 const DECODE_BYTE: f64 = 0.12;
-const BUILD_ROW: f64 = 12.0;
+pub const BUILD_ROW: f64 = 12.0;
 const BUILD_BYTE: f64 = 0.4;
 const BUILD_BITMAP: f64 = 3.0;
 const PROBE: (f64, f64) = (2.0, 8.0);
@@ -19,6 +19,10 @@ const GROUP: (f64, f64) = (2.0, 15.0);
 const GROUP_KEY_BYTE: f64 = 0.15;
 const EMIT_BYTE: f64 = 0.1;
 const RANGE_SEARCH: f64 = 25.0;
+
+/// The share of unwanted rows that gets past a runtime filter. It also makes selective joins come first, in case a
+/// filter is not made.
+const FILTER_LEAK: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
@@ -60,13 +64,16 @@ pub fn probe(table_rows: f64) -> f64 {
 }
 
 pub fn group(groups: f64, key_bytes: f64) -> f64 {
-    by_size(groups, GROUP) + key_bytes * GROUP_KEY_BYTE
+    if key_bytes == 0.0 { 0.0 } else { by_size(groups, GROUP) + key_bytes * GROUP_KEY_BYTE }
 }
 
 /// `passing` is the share of probe rows that the build side's filter lets through, and `pairs` the matches found.
 pub fn join(build: Input, probed: Input, method: Method, passing: f64, pairs: f64) -> Cost {
     let stored = BUILD_ROW + build.bytes * BUILD_BYTE;
-    let emitted = pairs * (1.0 + build.bytes * EMIT_BYTE);
+    // Probe rows are copied only if they match more than once.
+    let copied = build.bytes + if pairs > 1.5 * probed.rows * passing { probed.bytes } else { 0.0 };
+    let emitted = pairs * (1.0 + copied * EMIT_BYTE);
+    let passing = passing + (1.0 - passing) * FILTER_LEAK;
     let (each_built, each_probed, emitted) = match method {
         _ if build.rows <= 1.0 => (stored, 1.0, 0.0),
         Method::Table => (stored, probe(build.rows), emitted),

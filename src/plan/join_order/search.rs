@@ -235,24 +235,31 @@ impl<'a> Search<'a> {
         }
         for (at, class) in self.graph.classes.iter().enumerate() {
             if class.relations & left != 0 && class.relations & right != 0 {
-                link.add_key([self.class_operand(at, left), self.class_operand(at, right)], rows);
+                link.add_key([self.class_operand(at, left, right), self.class_operand(at, right, left)], rows);
             }
         }
         due.for_each(|judged| link.add(judged, [left, right], rows));
         (link, 1.0)
     }
 
-    /// The member that stands for a class in a set: that of the largest table, which is likely to be streamed.
-    pub fn representative(&self, class: usize, set: Set) -> usize {
+    /// The member that stands for a class in `set` when that is joined to `other`. The columns of a compound key
+    /// should come from one table; failing that, the largest is likely to be the one that is streamed.
+    pub fn representative(&self, class: usize, set: Set, other: Set) -> usize {
         let members =
             self.graph.classes[class].members.iter().enumerate().filter(|(_, (relation, _))| set & 1 << relation != 0);
-        let rows = |at: &usize| self.classes[class][*at].estimate.origin_rows;
-        members.map(|(at, _)| at).max_by(|a, b| rows(a).total_cmp(&rows(b))).expect("the class has a member in the set")
+        let merit = |at: usize, relation: usize| {
+            let is_key = |class: &&Class| class.relations & 1 << relation != 0 && class.relations & other != 0;
+            (self.graph.classes.iter().filter(is_key).count(), self.classes[class][at].estimate.origin_rows as u64)
+        };
+        let best = members
+            .map(|(at, (relation, _))| (at, *relation))
+            .reduce(|a, b| std::cmp::max_by_key(a, b, |&(at, relation)| merit(at, relation)));
+        best.expect("the class has a member in the set").0
     }
 
     /// Only the values that all members in the set have are left.
-    fn class_operand(&self, class: usize, set: Set) -> Operand {
-        let chosen = self.representative(class, set);
+    fn class_operand(&self, class: usize, set: Set, other: Set) -> Operand {
+        let chosen = self.representative(class, set, other);
         let mut operand = self.classes[class][chosen];
         for (at, (relation, _)) in self.graph.classes[class].members.iter().enumerate() {
             if at != chosen && set & 1 << relation != 0 {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::expr::{ColumnId, Expr};
-use crate::plan::condition::{definitions, is_constant, reads, rename, substitute};
+use crate::plan::condition::{definitions, is_constant, reads, rename, size, substitute};
 use crate::plan::walk::{ColumnMap, ColumnSet, passed};
 use crate::plan::{Column, Join, JoinKind, Plan, PlanRef, Side};
 
@@ -41,6 +41,13 @@ fn flatten_node(node: Plan, names: &mut ColumnMap<ColumnId>) -> PlanRef {
                 merge_projections(&input, kept)
             }
         }
+        Plan::Aggregate { ref input, .. } if is_foldable(input, &node) => {
+            let Plan::Project { input: source, outputs } = &**input else { unreachable!() };
+            let mut node = Arc::unwrap_or_clone(node.with_inputs([source.clone()]));
+            let values = definitions(outputs);
+            node.exprs_mut().into_iter().for_each(|expr| *expr = substitute(expr, &values));
+            flatten_node(node, names)
+        }
         Plan::Aggregate { input, keys, aggregates } => {
             let keys = first_of_each(keys, names, Expr::is_volatile);
             let aggregates = first_of_each(aggregates, names, |call| call.exprs().any(Expr::is_volatile));
@@ -54,6 +61,15 @@ fn flatten_node(node: Plan, names: &mut ColumnMap<ColumnId>) -> PlanRef {
         Plan::Join(join) => hoist_projections(join),
         other => Arc::new(other),
     }
+}
+
+/// Whether `input` is a projection that `aggregate` can compute itself, and so come to stand on a join.
+fn is_foldable(input: &Plan, aggregate: &Plan) -> bool {
+    const MOST_NODES: usize = 40;
+    let is_small = |expr: &&Expr| size(expr) <= MOST_NODES;
+    matches!(input, Plan::Project { .. })
+        && !input.is_volatile()
+        && input.exprs().iter().chain(&aggregate.exprs()).all(is_small)
 }
 
 /// One projection in place of two, unless that would compute something twice or under a condition.

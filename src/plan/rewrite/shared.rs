@@ -22,7 +22,8 @@ pub fn inline_shared(plan: &PlanRef, planner: &Planner, is_cheap: &impl Fn(&Plan
     let can_repeat = nodes * reads <= MAX_COPIED_NODES && !definition.contains(&Plan::is_volatile);
     if reads > 1 && !(can_repeat && is_cheap(&definition)) {
         planner.define(*id, &definition);
-        return plan.with_inputs([definition, inline_shared(body, planner, is_cheap)]);
+        let mut inputs = [definition, inline_shared(body, planner, is_cheap)].into_iter();
+        return plan.map_inputs(|old| inputs.next().unwrap_or_else(|| old.clone()));
     }
     let body = body.transform(&mut |node| match &**node {
         Plan::Shared { id: read, columns } if read == id => {
@@ -64,11 +65,5 @@ pub fn outgrows_its_inputs(plan: &PlanRef, planner: &Planner) -> bool {
     {
         return false;
     }
-    let mut scanned = 0.0;
-    plan.walk(&mut |node| {
-        if let Plan::Scan(scan) = &**node {
-            scanned += scan.table.rows();
-        }
-    });
-    planner.estimate(plan).rows > scanned
+    planner.rows(plan) > plan.scanned_rows()
 }

@@ -9,7 +9,7 @@ mod lift;
 
 use std::sync::Arc;
 
-use super::condition::{definitions, reads, split_movable, substitute};
+use super::condition::{definitions, raises, reads, reads_only, split_movable, substitute};
 use super::copy::SharedRows;
 use super::walk::{ColumnSet, passed};
 use super::{Column, Join, JoinKind, Plan, PlanRef, Planner, Window};
@@ -23,7 +23,10 @@ use lift::Lifter;
 
 pub(super) fn unnest(plan: &PlanRef, planner: &Planner) -> PlanRef {
     let plan = match &**plan {
-        Plan::Filter { input, predicate } if has_subquery(input) => sink(input, predicate.clone().conjuncts()),
+        Plan::Filter { input, predicate } => {
+            let mut terms = predicate.clone().conjuncts();
+            sink(&with_checked_values(input, &mut terms, planner), terms)
+        }
         _ => plan.clone(),
     };
     let plan = plan.map_inputs(|input| unnest(input, planner));
@@ -31,6 +34,30 @@ pub(super) fn unnest(plan: &PlanRef, planner: &Planner) -> PlanRef {
         Plan::Join(join) if join.dependent => eliminate(Join { dependent: false, ..join.clone() }, planner),
         _ => plan,
     }
+}
+
+/// Computes beside each uncorrelated scalar subquery the check that it had one row, so that the terms that use its
+/// value are free to move.
+fn with_checked_values(plan: &PlanRef, terms: &mut [Expr], planner: &Planner) -> PlanRef {
+    fn extract(expr: &mut Expr, columns: &ColumnSet, planner: &Planner, values: &mut Vec<(Column, Expr)>) {
+        if raises(expr) && reads(expr, columns) && reads_only(expr, columns) && !expr.is_volatile() {
+            let column = planner.column("value", expr.ty.clone());
+            values.push((column.clone(), std::mem::replace(expr, column.expr())));
+        }
+        let unconditional = if matches!(expr.op, Op::And | Op::Or | Op::Case | Op::Coalesce) { 1 } else { usize::MAX };
+        expr.args.iter_mut().take(unconditional).for_each(|arg| extract(arg, columns, planner, values));
+    }
+    let Plan::Join(join) = &**plan else { return plan.clone() };
+    if join.kind == JoinKind::Full || !terms.iter().any(raises) {
+        return plan.clone();
+    }
+    let mut values = Vec::new();
+    if join.kind == JoinKind::Inner && !join.dependent && join.keeps_left_rows() {
+        let columns = join.right.column_set();
+        terms.iter_mut().for_each(|term| extract(term, &columns, planner, &mut values));
+    }
+    let right = if values.is_empty() { join.right.clone() } else { join.right.extend(values) };
+    plan.with_inputs([with_checked_values(&join.left, terms, planner), right])
 }
 
 fn has_subquery(plan: &Plan) -> bool {
