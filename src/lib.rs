@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod adaptive;
 mod error;
 mod expr;
 mod operator;

@@ -32,6 +32,10 @@ impl Finished {
         Self { table: Arc::new(StoredTable::new(fields, rows)), columns: ids(columns), meter }
     }
 
+    pub fn is_read_by(&self, scan: &Scan) -> bool {
+        std::ptr::addr_eq(Arc::as_ptr(&self.table), Arc::as_ptr(&scan.table))
+    }
+
     /// A leaf that reads the rows. Each of its columns comes with its id in the subplan.
     pub fn leaf(&self, columns: impl IntoIterator<Item = (Column, ColumnId)>) -> Scan {
         let placed = |(column, id)| Some((column, self.columns.iter().position(|&own| own == id)?));
@@ -74,7 +78,9 @@ impl Coordinator {
             Plan::Join(join) => self.open_join(plan, join, demand),
             Plan::Aggregate { input, keys, aggregates } => self.open_aggregate(plan, input, keys, aggregates, demand),
             Plan::Window(window) => self.open_window(plan, window, demand),
-            Plan::Sort { input, keys, limit } => self.open_sort(plan, input, keys, 0..limit.unwrap_or(u64::MAX), demand),
+            Plan::Sort { input, keys, limit } => {
+                self.open_sort(plan, input, keys, 0..limit.unwrap_or(u64::MAX), demand)
+            }
             Plan::Limit { input, offset, count } => match &**input {
                 Plan::Sort { input: unsorted, keys, limit } => {
                     let ends = count.map(|count| offset.saturating_add(count)).into_iter().chain(*limit);
@@ -85,7 +91,8 @@ impl Coordinator {
             Plan::Union { columns, inputs } => self.open_union(plan, columns, inputs, demand),
             Plan::With { id, definition, body } => {
                 let finished = self.finish(definition, &definition.columns(), "a shared subquery")?;
-                self.shared.insert(*id, self.produced(finished));
+                let finished = self.produced(finished);
+                self.shared.insert(*id, finished);
                 let body = self.open(body, demand);
                 self.shared.remove(id);
                 body
@@ -165,7 +172,13 @@ impl Coordinator {
         Ok(stream.followed_by(one_wave(move || Ok(vec![morsel]))))
     }
 
-    fn open_project(&mut self, plan: &PlanRef, input: &PlanRef, outputs: &[(Column, Expr)], demand: Demand) -> Result<Stream> {
+    fn open_project(
+        &mut self,
+        plan: &PlanRef,
+        input: &PlanRef,
+        outputs: &[(Column, Expr)],
+        demand: Demand,
+    ) -> Result<Stream> {
         let wanted: Vec<_> = outputs.iter().filter(|(column, _)| demand.columns.contains(&column.id)).collect();
         let below = Demand::default().and_reading(wanted.iter().map(|(_, expr)| expr));
         let input = self.open(input, below.with_filters(demand.filters_through(outputs)))?;
@@ -174,7 +187,13 @@ impl Coordinator {
         Ok(input.then(Project::new(&exprs), wanted.iter().map(|(column, _)| column.id).collect(), meter))
     }
 
-    fn open_expand(&mut self, plan: &PlanRef, input: &PlanRef, columns: &[Column], projections: &[Vec<Expr>]) -> Result<Stream> {
+    fn open_expand(
+        &mut self,
+        plan: &PlanRef,
+        input: &PlanRef,
+        columns: &[Column],
+        projections: &[Vec<Expr>],
+    ) -> Result<Stream> {
         let input = self.open(input, Demand::default().and_reading(projections.iter().flatten()))?;
         let project = |exprs: &Vec<Expr>| {
             Project::new(&exprs.iter().map(|expr| expr.positioned(&input.columns)).collect::<Vec<_>>())
@@ -183,7 +202,13 @@ impl Coordinator {
         Ok(input.then(expand, ids(columns), meter))
     }
 
-    fn open_unnest(&mut self, plan: &PlanRef, input: &PlanRef, lists: &[(Column, Expr)], demand: Demand) -> Result<Stream> {
+    fn open_unnest(
+        &mut self,
+        plan: &PlanRef,
+        input: &PlanRef,
+        lists: &[(Column, Expr)],
+        demand: Demand,
+    ) -> Result<Stream> {
         let input = self.open(input, demand.and_reading(lists.iter().map(|(_, list)| list)))?;
         let columns = input.columns.iter().copied().chain(lists.iter().map(|(item, _)| item.id)).collect();
         let lists = lists.iter().map(|(_, list)| list.positioned(&input.columns)).collect();
@@ -191,7 +216,14 @@ impl Coordinator {
         Ok(input.then(Unnest { lists, batch_rows: self.context.settings.batch_rows }, columns, meter))
     }
 
-    fn open_limit(&mut self, plan: &PlanRef, input: &PlanRef, offset: u64, count: Option<u64>, demand: Demand) -> Result<Stream> {
+    fn open_limit(
+        &mut self,
+        plan: &PlanRef,
+        input: &PlanRef,
+        offset: u64,
+        count: Option<u64>,
+        demand: Demand,
+    ) -> Result<Stream> {
         // Dropping rows below a limit would change which rows it keeps.
         let input = self.open(input, demand.with_filters(Vec::new()))?;
         let (columns, meter) = (input.columns.clone(), self.meter(plan, &[input.meter()]));
@@ -210,7 +242,13 @@ impl Coordinator {
         Ok(self.stream_of(writer.finish()?, columns, meter))
     }
 
-    fn open_union(&mut self, plan: &PlanRef, columns: &[Column], inputs: &[(PlanRef, Vec<ColumnId>)], demand: Demand) -> Result<Stream> {
+    fn open_union(
+        &mut self,
+        plan: &PlanRef,
+        columns: &[Column],
+        inputs: &[(PlanRef, Vec<ColumnId>)],
+        demand: Demand,
+    ) -> Result<Stream> {
         let wanted: Vec<_> = (0..columns.len()).filter(|&place| demand.columns.contains(&columns[place].id)).collect();
         let mut parts = Vec::new();
         for (input, own) in inputs {

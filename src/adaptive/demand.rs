@@ -17,11 +17,13 @@ pub struct Demand {
     /// The columns that are read further up. It may also name columns that the subplan does not have.
     pub columns: BTreeSet<ColumnId>,
     pub filters: Vec<PushedFilter>,
+    /// The keys of an aggregate right above.
+    pub grouped_by: Vec<ColumnId>,
 }
 
 impl Demand {
     pub fn of(columns: impl IntoIterator<Item = ColumnId>) -> Self {
-        Self { columns: columns.into_iter().collect(), filters: Vec::new() }
+        Self { columns: columns.into_iter().collect(), ..Self::default() }
     }
 
     /// Also asks for the columns that `exprs` read.
@@ -36,7 +38,8 @@ impl Demand {
 
     /// The filters whose column has a counterpart below, on that counterpart.
     pub fn filters_on(&self, counterpart: impl Fn(&PushedFilter) -> Option<ColumnId>) -> Vec<PushedFilter> {
-        let moved = |pushed: &PushedFilter| Some(PushedFilter { column: counterpart(pushed)?, filter: pushed.filter.clone() });
+        let moved =
+            |pushed: &PushedFilter| Some(PushedFilter { column: counterpart(pushed)?, filter: pushed.filter.clone() });
         self.filters.iter().filter_map(moved).collect()
     }
 

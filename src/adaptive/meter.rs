@@ -35,6 +35,13 @@ impl Meter {
         Arc::new(Self { name: name.into(), detail, estimated_rows, rows: 0.into(), nanos: 0.into(), children })
     }
 
+    /// A node that only says how the rows of `input` are read.
+    pub fn label(name: &str, detail: String, input: &Arc<Meter>) -> Arc<Self> {
+        let label = Self::new(name, detail, None, vec![input.clone()]);
+        label.rows.store(input.rows.load(Relaxed), Relaxed);
+        label
+    }
+
     pub fn add(&self, rows: usize, time: Duration) {
         self.rows.fetch_add(rows as u64, Relaxed);
         self.nanos.fetch_add(time.as_nanos() as u64, Relaxed);

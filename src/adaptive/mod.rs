@@ -4,6 +4,7 @@ mod aggregate;
 mod coordinator;
 mod demand;
 mod join;
+mod join_layout;
 mod meter;
 mod outlet;
 mod partitions;
@@ -49,12 +50,6 @@ pub fn execute(plan: PlanRef, planner: Planner) -> Execution {
     Execution { plan, coordinator: Coordinator::new(planner), state: State::Planned, root: None }
 }
 
-/// Runs an optimised plan, and keeps its rows, in order, as a table with these fields.
-pub fn load(plan: PlanRef, planner: Planner, fields: Vec<Field>) -> Result<StoredTable> {
-    let mut execution = execute(plan, planner);
-    catch_panic(|| Ok(StoredTable::new(fields, execution.open()?.store_in_order("a loaded table")?)))
-}
-
 impl Execution {
     /// The next rows of the result, in order. The first call runs every stage but the last, which streams.
     pub fn next(&mut self) -> Result<Option<Batch>> {
@@ -71,6 +66,17 @@ impl Execution {
             self.state = State::Ended;
         }
         next
+    }
+
+    /// Runs the query, and keeps its rows, in order, as a table with these fields.
+    pub fn load(&mut self, fields: Vec<Field>) -> Result<StoredTable> {
+        self.state = State::Ended;
+        catch_panic(|| Ok(StoredTable::new(fields, self.open()?.store_in_order("a loaded table")?)))
+    }
+
+    /// The plan as the optimiser left it.
+    pub fn initial_plan(&self) -> String {
+        crate::plan::explain(&self.plan, &self.coordinator.planner)
     }
 
     /// The plan as it ran, with what was counted so far; `None` before the last stage has started.

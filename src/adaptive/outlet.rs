@@ -123,7 +123,9 @@ impl OrderedReader {
         let context = stream.context();
         let outlet = Outlet {
             lanes: Mutex::default(),
-            capacity: (context.workers() * BYTES_PER_WORKER).min(context.memory.limit() / MEMORY_SHARE).max(BATCH_OVERHEAD),
+            capacity: (context.workers() * BYTES_PER_WORKER)
+                .min(context.memory.limit() / MEMORY_SHARE)
+                .max(BATCH_OVERHEAD),
             wanted_rows: wanted_rows.unwrap_or(u64::MAX),
             filled: Arc::default(),
             drained: Arc::default(),

@@ -86,6 +86,21 @@ impl Stream {
         all.then(every_column, columns, meter)
     }
 
+    /// Has each wave read by at most `tasks` tasks, each of which takes neighbouring morsels in turn.
+    pub fn with_most_tasks(mut self, tasks: usize, meter: Arc<Meter>) -> Self {
+        let merge = move |wave: Wave| {
+            let (each, mut morsels) = (wave.len().div_ceil(tasks.max(1)), wave.into_iter().peekable());
+            let next =
+                || morsels.peek().is_some().then(|| Box::new(InTurn(morsels.by_ref().take(each).collect())) as _);
+            std::iter::from_fn(next).collect::<Wave>()
+        };
+        let merged =
+            |branch: Branch| Branch { source: Box::new(branch.source.map(move |wave| wave.map(merge))), ..branch };
+        self.branches = self.branches.into_iter().map(merged).collect();
+        let columns = self.columns.clone();
+        self.then(Rearrange((0..columns.len()).collect()), columns, meter)
+    }
+
     /// Adds the operator that `meter` stands for.
     pub fn then(mut self, operator: impl Operator + 'static, columns: Vec<ColumnId>, meter: Arc<Meter>) -> Self {
         self.meter = meter;
@@ -131,7 +146,13 @@ impl Stream {
     }
 
     /// Runs the stream into a shuffle, by the hash of the `keys` columns.
-    pub fn shuffle(self, owner: &'static str, keys: &[usize], partitions: usize, meter: Option<&Arc<Meter>>) -> Result<Shuffle> {
+    pub fn shuffle(
+        self,
+        owner: &'static str,
+        keys: &[usize],
+        partitions: usize,
+        meter: Option<&Arc<Meter>>,
+    ) -> Result<Shuffle> {
         let (writer, keys) = (Arc::new(ShuffleWriter::new(owner, partitions, &self.context)), keys.to_vec());
         let shared = writer.clone();
         self.run(Arc::new(move |batch, _| shared.push_by_keys(batch, &keys, 0)), meter)?;
@@ -164,7 +185,8 @@ impl Stream {
             let is_tiny = wave.iter().map(|morsel| morsel.rows_left()).sum::<usize>() <= TINY_ROWS;
             let task = |morsel| {
                 self.next_lane += LANES;
-                Box::new(PipelineTask::new(pipeline.clone(), morsel, self.next_lane - LANES..self.next_lane)) as Box<dyn Task>
+                Box::new(PipelineTask::new(pipeline.clone(), morsel, self.next_lane - LANES..self.next_lane))
+                    as Box<dyn Task>
             };
             let mut tasks: Vec<_> = wave.into_iter().map(task).collect();
             if is_tiny && !tasks.is_empty() && !self.context.settings.force_split {
@@ -189,6 +211,24 @@ fn run_briefly(tasks: Vec<Box<dyn Task>>) -> Result<Vec<Box<dyn Task>>> {
         }
     }
     Ok(tasks.into())
+}
+
+struct InTurn(VecDeque<Box<dyn Morsel>>);
+
+impl Morsel for InTurn {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        while let Some(first) = self.0.front_mut() {
+            match first.next()? {
+                None => drop(self.0.pop_front()),
+                batch => return Ok(batch),
+            }
+        }
+        Ok(None)
+    }
+
+    fn rows_left(&self) -> usize {
+        self.0.iter().map(|morsel| morsel.rows_left()).sum()
+    }
 }
 
 struct Rearrange(Vec<usize>);

@@ -105,7 +105,8 @@ impl Task for PipelineTask {
         if middle == self.lanes.start {
             return None;
         }
-        let feed = self.feeds.iter_mut().find_map(|feed| Some(Feed { morsel: feed.morsel.split()?, entry: feed.entry }))?;
+        let feed =
+            self.feeds.iter_mut().find_map(|feed| Some(Feed { morsel: feed.morsel.split()?, entry: feed.entry }))?;
         let lanes = middle..std::mem::replace(&mut self.lanes.end, middle);
         Some(Box::new(Self { pipeline: self.pipeline.clone(), feeds: vec![feed], lanes, pushed: 0 }))
     }

@@ -136,6 +136,8 @@ settings! {
     skew_threshold: u64 as Size = 16 * MIB, spark "256MiB", [adaptive!("skewJoin.skewedPartitionThresholdInBytes")];
     /// Split a skewed partition even if that costs another shuffle.
     force_skew_join: bool as Flag = true, spark "false", [adaptive!("forceOptimizeSkewedJoin")];
+    /// Split either side of any kind of join, where Spark splits only some: the slices share one table and its marks.
+    skew_any_join: bool as Flag = true, spark "false";
     /// Merge small neighbouring partitions into one task.
     coalesce_partitions: bool as Flag = true, [adaptive!("coalescePartitions.enabled")];
     /// Coalesce to less than the advisory size if that keeps every worker busy.

@@ -17,6 +17,8 @@ use std::sync::Arc;
 pub use page::{ColumnSummary, Page};
 pub use partition::{MAX_PARTITIONS, partition_ids};
 pub use reader::BlockReader;
+#[cfg(test)]
+pub use spark_sizes::as_spark_sees;
 pub use writer::{Sequence, ShuffleWriter};
 
 use crate::runtime::Context;

@@ -36,9 +36,9 @@ impl KeyBitmap {
         Ok(Self { least: least as i64, outside, words })
     }
 
-    /// The size of the range.
-    pub fn span(&self) -> usize {
-        self.outside as usize
+    /// The number of keys, once they are numbered.
+    pub fn len(&self) -> usize {
+        self.rank(self.outside) as usize
     }
 
     /// The distance of each value from the start of the range, or the range's size if it lies outside.
@@ -73,8 +73,8 @@ impl KeyBitmap {
         flush(index, bits);
     }
 
-    /// Numbers the keys, once all are in, and says how many there are.
-    pub fn finish(&mut self) -> usize {
+    /// Numbers the keys, once all are in.
+    pub fn finish(&mut self) {
         let words = self.words.values_mut();
         simd!({
             let mut count = 0u64;
@@ -82,8 +82,7 @@ impl KeyBitmap {
                 *word |= count << 32;
                 count += u64::from((*word as u32).count_ones());
             }
-            count as usize
-        })
+        });
     }
 
     pub fn contains(&self, values: &Values) -> BooleanBuffer {

@@ -97,7 +97,8 @@ fn key_sets_hold_their_keys() {
             let probes: Vec<_> = (least - 2..least + 102).chain(edges).collect();
             let mut bitmap = KeyBitmap::new(least, least + 99, &context.memory).unwrap();
             bitmap.insert(&inserted.entries().values);
-            assert_eq!(bitmap.finish(), keys.len());
+            bitmap.finish();
+            assert_eq!(bitmap.len(), keys.len());
             assert!(bitmap.contains(&probes.clone().into()).iter().eq(probes.iter().map(|probe| keys.contains(probe))));
             assert!(bitmap.ranks(&bitmap.offsets(&inserted.entries().values)).into_iter().eq(0..keys.len() as u32));
             for low in probes {
