@@ -1,17 +1,44 @@
 //! A single-node, vectorised SQL engine that keeps every core busy whatever the data looks like.
+//!
+//! Open an [`Engine`], give it files or Arrow batches, and read each query's [`Rows`] as a stream of Arrow batches.
+//!
+//! ```
+//! use evenkeel::arrow::{array::AsArray, datatypes::Int64Type};
+//!
+//! let engine = evenkeel::Engine::new()?;
+//! engine.sql("create table numbers as from range(1000)")?;
+//! for batch in engine.query("select count(*) from numbers where range % ? = 0").bind(10).run()? {
+//!     assert_eq!(batch?.column(0).as_primitive::<Int64Type>().value(0), 100);
+//! }
+//! # Ok::<(), evenkeel::Error>(())
+//! ```
 
-#![deny(unsafe_code)]
+#![deny(missing_docs, unsafe_code)]
 
 mod adaptive;
 mod error;
 mod expr;
 mod operator;
 mod plan;
+mod profile;
 mod runtime;
+mod session;
 mod settings;
 mod shuffle;
 mod sql;
 mod storage;
 mod vector;
 
+/// The version of Arrow that results and registered batches use.
+pub use arrow;
+
+pub use adaptive::OperatorProfile;
 pub use error::{Error, ErrorKind, Result};
+pub use profile::Profile;
+pub use runtime::{Decision, StageRecord, TaskRecord};
+pub use session::{Canceller, Engine, Query, ResultKind, Rows, Statements, TextBatch, Value};
+
+/// Runs the README's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

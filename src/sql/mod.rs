@@ -33,6 +33,7 @@ mod types;
 mod window;
 
 pub use commands::bind;
+pub use limits::MAX_STATEMENT_BYTES;
 pub use parse::{Parsed, parse};
 pub use statement::{OnExisting, Query, Statement};
 pub use text::statement_end;

@@ -1,5 +1,6 @@
 //! What the planner and the coordinator ask of any table.
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -39,7 +40,7 @@ pub struct ScanRequest {
 }
 
 /// A source of rows, as it stands for one statement.
-pub trait Table: Send + Sync + Debug {
+pub trait Table: Any + Send + Sync + Debug {
     fn fields(&self) -> &[Field];
 
     /// A rule for each field, or none at all.

@@ -1,1 +1,87 @@
-fn main() {}
+//! The command line: runs SQL from an argument or from standard input, or the TPC-H demonstration.
+
+#![forbid(unsafe_code)]
+
+mod output;
+mod tpch;
+
+use std::io::{self, BufRead, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use evenkeel::{Engine, Statements};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// A vectorised SQL engine. With no command, runs each statement on standard input as soon as its `;` arrives.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// Run this SQL instead of reading standard input
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    sql: Vec<String>,
+    #[command(flatten)]
+    output: output::Options,
+    /// Most memory to use, such as 256MiB [default: 80% of the machine's]
+    #[arg(long, global = true, value_name = "SIZE")]
+    memory_limit: Option<String>,
+    /// Folder for spill files [default: the system's temporary folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    temp_dir: Option<String>,
+    /// Change a setting; SHOW ALL lists them
+    #[arg(long = "set", global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    settings: Vec<(String, String)>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Generate TPC-H data if it is missing, run the 22 queries, and check and time them
+    Tpch(tpch::Options),
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wants, as `head` does.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            writeln!(io::stderr(), "Error: {error}").ok();
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let flags = [("memory_limit", &arguments.memory_limit), ("temp_dir", &arguments.temp_dir)];
+    let flags = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+    let settings = arguments.settings.iter().map(|(name, value)| (name.as_str(), value));
+    let engine = Engine::with_settings(flags.chain(settings))?;
+    match (&arguments.command, arguments.sql.as_slice()) {
+        (Some(Command::Tpch(options)), []) => tpch::run(&engine, options),
+        (Some(_), _) => Err("-c cannot be combined with a command".into()),
+        (None, []) => run_script(&engine, io::BufReader::with_capacity(BUFFER_BYTES, io::stdin()), &arguments.output),
+        (None, texts) => texts.iter().try_for_each(|sql| run_script(&engine, sql.as_bytes(), &arguments.output)),
+    }
+}
+
+fn run_script(engine: &Engine, script: impl BufRead, options: &output::Options) -> Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
+    for statement in Statements::new(script) {
+        let mut rows = engine.sql(&statement?)?;
+        output::write(&mut rows, options, &mut out)?;
+        out.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! A statement's result, read a batch at a time as Arrow or as text.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader, StringViewArray};
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::error::ArrowError;
+
+use super::running::Running;
+use crate::error::Result;
+use crate::expr::{Zone, format_vector};
+use crate::profile::Profile;
+use crate::runtime::{Context, catch_panic};
+use crate::storage::{CsvEncoder, CsvStyle};
+use crate::vector::{Batch, DataType, Field, Flat, Physical, Scalar, Vector, to_arrow};
+
+/// What a statement's result is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ResultKind {
+    /// Rows of data.
+    Query,
+    /// One cell of text, from EXPLAIN.
+    Explain,
+    /// No columns and no rows: the statement has had its effect.
+    Command,
+}
+
+/// The result of a statement: an iterator over Arrow batches, none of them empty, that ends after an error.
+///
+/// A query runs only a little ahead of its reader, and dropping the result stops it.
+pub struct Rows {
+    kind: ResultKind,
+    fields: Vec<Field>,
+    schema: SchemaRef,
+    context: Arc<Context>,
+    /// The statement's query. A command keeps it only for the profile.
+    running: Option<Running>,
+    /// Rows that the statement made without a query.
+    ready: Option<Batch>,
+    /// Seconds from the start of the statement to the end of the result, once it has ended.
+    ended_at: Option<f64>,
+}
+
+impl Rows {
+    fn new(kind: ResultKind, fields: Vec<Field>, context: Arc<Context>, running: Option<Running>) -> Self {
+        let schema = Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect::<Vec<_>>()));
+        let ended_at = (kind == ResultKind::Command).then(|| context.seconds());
+        Self { kind, fields, schema, context, running, ready: None, ended_at }
+    }
+
+    pub(super) fn of_query(fields: Vec<Field>, context: Arc<Context>, running: Running) -> Self {
+        Self::new(ResultKind::Query, fields, context, Some(running))
+    }
+
+    pub(super) fn of_command(context: Arc<Context>, finished: Option<Running>) -> Self {
+        Self::new(ResultKind::Command, Vec::new(), context, finished)
+    }
+
+    pub(super) fn of_texts<const N: usize>(
+        kind: ResultKind,
+        context: Arc<Context>,
+        names: [&str; N],
+        rows: &[[String; N]],
+    ) -> Self {
+        let column = |index: usize| {
+            let cells: Vec<_> = rows.iter().map(|row| Scalar::text(&row[index])).collect();
+            Flat::from_scalars(&cells, Physical::Bytes).into()
+        };
+        let fields = names.map(|name| Field::new(name, DataType::Text)).into();
+        Self { ready: Some(Batch::new((0..N).map(column).collect(), rows.len())), ..Self::new(kind, fields, context, None) }
+    }
+
+    /// Whether the statement was a query, an EXPLAIN or a command.
+    pub fn kind(&self) -> ResultKind {
+        self.kind
+    }
+
+    /// The names and types of the columns.
+    pub fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    /// The next batch, with every value as `CAST(value AS VARCHAR)` gives it.
+    pub fn next_text(&mut self) -> Result<Option<TextBatch>> {
+        let zone = Zone::named(&self.context.settings.time_zone)?;
+        let columns = self.next_as(|values, ty| to_arrow(&format_vector(values, ty, &zone)?, &DataType::Text))?;
+        Ok(columns.map(|columns| TextBatch { columns: columns.iter().map(|it| it.as_string_view().clone()).collect() }))
+    }
+
+    /// Writes the remaining rows as CSV, in which NULL is an empty field and an empty text is `""`.
+    /// A query's error arrives wrapped in [`io::Error::other`]; if it comes before any row, nothing is written.
+    pub fn write_csv(&mut self, mut out: impl io::Write, header: bool) -> io::Result<()> {
+        let encoder = CsvEncoder::new(&self.fields, CsvStyle::default(), &self.context).map_err(io::Error::other)?;
+        let mut text = Vec::new();
+        if header && self.kind != ResultKind::Command {
+            encoder.header(&mut text);
+        }
+        loop {
+            let encoded = self.unless_ended(|rows| rows.next_batch()?.map(|batch| encoder.rows(&batch, &mut text)).transpose());
+            if encoded.map_err(io::Error::other)?.is_none() {
+                return out.write_all(&text);
+            }
+            out.write_all(&text)?;
+            text.clear();
+        }
+    }
+
+    /// The same rows behind Arrow's reader trait. An error arrives as [`ArrowError::ExternalError`].
+    pub fn into_reader(self) -> impl RecordBatchReader + Send {
+        let schema = self.schema();
+        RecordBatchIterator::new(self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into()))), schema)
+    }
+
+    /// What the statement has done so far; all of it, once the result has been read to its end.
+    pub fn profile(&self) -> Profile {
+        let seconds = self.ended_at.unwrap_or_else(|| self.context.seconds());
+        match &self.running {
+            Some(running) => running.profile(&self.context, seconds),
+            None => Profile::new(&self.context, seconds, String::new(), None),
+        }
+    }
+
+    /// Runs the query to its end, and drops its rows.
+    pub(super) fn drain(&mut self) -> Result<()> {
+        while self.unless_ended(Self::next_batch)?.is_some() {}
+        Ok(())
+    }
+
+    fn next_as(&mut self, convert: impl Fn(&Vector, &DataType) -> Result<ArrayRef>) -> Result<Option<Vec<ArrayRef>>> {
+        self.unless_ended(|rows| {
+            let Some(batch) = rows.next_batch()? else { return Ok(None) };
+            let columns = batch.into_columns().into_iter().zip(&rows.fields);
+            columns.map(|(values, field)| convert(&values, &field.ty)).collect::<Result<_>>().map(Some)
+        })
+    }
+
+    fn next_batch(&mut self) -> Result<Option<Batch>> {
+        let Some(running) = &mut self.running else { return Ok(self.ready.take()) };
+        loop {
+            self.context.check_cancelled()?;
+            match running.next()? {
+                Some(batch) if batch.rows() == 0 => {}
+                next => return Ok(next),
+            }
+        }
+    }
+
+    fn unless_ended<T>(&mut self, next: impl FnOnce(&mut Self) -> Result<Option<T>>) -> Result<Option<T>> {
+        if self.ended_at.is_some() {
+            return Ok(None);
+        }
+        let next = catch_panic(|| next(self));
+        if !matches!(next, Ok(Some(_))) {
+            self.ended_at = Some(self.context.seconds());
+        }
+        next
+    }
+}
+
+impl Iterator for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Result<RecordBatch>> {
+        let columns = self.next_as(to_arrow).transpose()?;
+        Some(columns.and_then(|columns| Ok(RecordBatch::try_new(self.schema(), columns)?)))
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("kind", &self.kind).field("fields", &self.fields).finish_non_exhaustive()
+    }
+}
+
+/// Some rows of a result, as text. Made by [`Rows::next_text`].
+#[derive(Clone, Debug)]
+pub struct TextBatch {
+    columns: Vec<StringViewArray>,
+}
+
+impl TextBatch {
+    /// Its rows, each as its cells; NULL is `None`.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = impl Iterator<Item = Option<&str>>> {
+        let count = self.columns.first().map_or(0, |column| column.len());
+        (0..count).map(|row| self.columns.iter().map(move |column| column.is_valid(row).then(|| column.value(row))))
+    }
+}
