@@ -32,7 +32,10 @@ fn arrow_batches_go_in_and_stream_out_in_order() {
     engine.register_batches("people", &people().schema(), [people(), people().slice(2, 1)]).unwrap();
     assert_eq!(lines(engine.sql("select * from people")), ["1 Ada", "NULL Bo", "3 Cy", "3 Cy"]);
     let reader = engine.sql("select range as n from range(20000)").unwrap().into_reader();
-    assert_eq!((reader.schema().field(0).name().as_str(), reader.schema().field(0).data_type()), ("n", &DataType::Int64));
+    assert_eq!(
+        (reader.schema().field(0).name().as_str(), reader.schema().field(0).data_type()),
+        ("n", &DataType::Int64)
+    );
     assert!(reader.flat_map(|it| it.unwrap().column(0).as_primitive::<Int64Type>().values().to_vec()).eq(0..20000));
     let unlike = people().project(&[1, 0]).unwrap();
     assert!(engine.register_batches("mixed", &people().schema(), [unlike]).is_err());
@@ -104,7 +107,9 @@ fn threads_share_an_engine_and_lose_no_insert() {
     engine.sql("create table log (n integer)").unwrap();
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| (1..=10).for_each(|n| drop(engine.query("insert into log values (?)").bind(n).run().unwrap())));
+            scope.spawn(|| {
+                (1..=10).for_each(|n| drop(engine.query("insert into log values (?)").bind(n).run().unwrap()))
+            });
         }
     });
     assert_eq!(lines(engine.sql("select count(*), sum(n) from log")), ["40 220"]);
@@ -130,15 +135,20 @@ fn explain_shows_the_plan_and_analyze_shows_the_run() {
     }
     let json = lines(engine.sql(&format!("explain (analyze, format json) {query}"))).concat();
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
-    let tasks: Vec<_> = json["stages"].as_array().unwrap().iter().flat_map(|it| it["tasks"].as_array().unwrap()).collect();
-    assert!(tasks.iter().all(|task| task["worker"].as_u64() < Some(2) && task["start"].as_f64() <= task["end"].as_f64()));
+    let tasks: Vec<_> =
+        json["stages"].as_array().unwrap().iter().flat_map(|it| it["tasks"].as_array().unwrap()).collect();
+    assert!(
+        tasks.iter().all(|task| task["worker"].as_u64() < Some(2) && task["start"].as_f64() <= task["end"].as_f64())
+    );
     assert!(tasks.iter().any(|task| task["cpu_seconds"].as_f64() > Some(0.0)) && json["decisions"].is_array());
     assert_eq!(json["final_plan"]["rows"], 10);
 }
 
 #[test]
 fn deep_statements_need_no_large_stack() {
-    let nested = |levels| format!("{}select range as a from range(1){}", "select a + 1 as a from (".repeat(levels), ")".repeat(levels));
+    let nested = |levels| {
+        format!("{}select range as a from range(1){}", "select a + 1 as a from (".repeat(levels), ")".repeat(levels))
+    };
     let check = move || {
         let engine = engine();
         assert_eq!(lines(engine.sql(&nested(300))), ["300"]);

@@ -53,7 +53,8 @@ fn replay(mode: &str, settings: &[(&str, &str)], proof: Option<&str>) {
     let raised = Raised::default();
     let failure = |file| {
         let mut runner = Runner::new(|| async {
-            let engine = Engine::with_settings([("threads", "2"), ("pin_workers", "false")].iter().chain(settings).copied())?;
+            let engine =
+                Engine::with_settings([("threads", "2"), ("pin_workers", "false")].iter().chain(settings).copied())?;
             Ok(Database { engine, raised: Arc::clone(&raised) })
         });
         runner.add_label(mode);

@@ -121,6 +121,8 @@ impl Scheduler {
         }
         if stays_idle() {
             self.alarm.wait_while(&mut self.bed.lock(), |()| stays_idle());
+            // This worker may have just taken the core of the thread that was about to wake the others.
+            self.wake(self.queued.load(SeqCst).saturating_sub(1));
         }
         self.idle.fetch_sub(1, Relaxed);
         !self.closed.load(SeqCst)

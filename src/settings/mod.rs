@@ -98,7 +98,7 @@ settings! {
     /// Pin each worker to a core, when there is exactly one worker for each core.
     pin_workers: bool as Flag = true;
     /// Memory for all queries and loaded tables. By default, 80% of the machine's or the cgroup's.
-    memory_limit: usize as Size<MIB> = machine::memory_bytes() / 5 * 4, ["max_memory"];
+    memory_limit: usize as Size<MIB> = (machine::memory_bytes() / 5 * 4) >> 20 << 20, ["max_memory"];
     /// Folder for spill files. By default, the system's temporary folder.
     temp_dir: PathBuf as Folder = std::env::temp_dir(), ["temp_directory", "spark.local.dir"];
     /// Most bytes of spill files at one time; `auto` sets no cap.
