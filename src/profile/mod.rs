@@ -34,7 +34,12 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn new(context: &Context, seconds: f64, initial_plan: String, final_plan: Option<OperatorProfile>) -> Self {
+    pub(crate) fn new(
+        context: &Context,
+        seconds: f64,
+        initial_plan: String,
+        final_plan: Option<OperatorProfile>,
+    ) -> Self {
         Self {
             seconds,
             workers: context.workers(),

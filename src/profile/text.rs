@@ -20,7 +20,8 @@ impl Display for Profile {
             writeln!(f, "+- == Initial Plan ==")?;
             self.initial_plan.lines().try_for_each(|line| writeln!(f, "   {line}"))?;
         }
-        let heading = format!("{:>6} {:>10} {:>10} {:>10} {:>10}  stage", "tasks", "elapsed", "least", "median", "longest");
+        let heading =
+            format!("{:>6} {:>10} {:>10} {:>10} {:>10}  stage", "tasks", "elapsed", "least", "median", "longest");
         let stages: Vec<_> = self.stages.iter().filter_map(stage_line).collect();
         write_section(f, "Stages", (!stages.is_empty()).then_some(heading).into_iter().chain(stages))?;
         write_section(f, "Decisions", self.decisions.iter().map(|it| format!("{}: {}", it.rule, it.detail)))?;
@@ -44,7 +45,13 @@ fn write_operators(f: &mut Formatter<'_>, root: &OperatorProfile) -> fmt::Result
     while let Some((operator, lead, indent)) = pending.pop() {
         let title = format!("{} {}", operator.name, operator.detail);
         let estimate = operator.estimated_rows.map_or(String::new(), |rows| format!(", estimated={rows:.0}"));
-        writeln!(f, "{lead}{} (rows={}{estimate}, time={})", title.trim_end(), operator.rows, duration(operator.seconds))?;
+        writeln!(
+            f,
+            "{lead}{} (rows={}{estimate}, time={})",
+            title.trim_end(),
+            operator.rows,
+            duration(operator.seconds)
+        )?;
         for (from_last, child) in operator.children.iter().rev().enumerate() {
             let (branch, rail) = if from_last == 0 { ("+- ", "   ") } else { (":- ", ":  ") };
             pending.push((child, format!("{indent}{branch}"), format!("{indent}{rail}")));

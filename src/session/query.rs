@@ -42,7 +42,9 @@ impl<'a> Query<'a> {
     pub fn run(self) -> Result<Rows> {
         catch_panic(|| {
             let statements = sql::parse(self.sql)?;
-            let Some((last, earlier)) = statements.split_last() else { return Ok(Rows::of_command(self.engine.context(), None)) };
+            let Some((last, earlier)) = statements.split_last() else {
+                return Ok(Rows::of_command(self.engine.context(), None));
+            };
             for parsed in earlier {
                 self.start(parsed, &[])?.drain()?;
             }

@@ -69,7 +69,10 @@ impl Rows {
             Flat::from_scalars(&cells, Physical::Bytes).into()
         };
         let fields = names.map(|name| Field::new(name, DataType::Text)).into();
-        Self { ready: Some(Batch::new((0..N).map(column).collect(), rows.len())), ..Self::new(kind, fields, context, None) }
+        Self {
+            ready: Some(Batch::new((0..N).map(column).collect(), rows.len())),
+            ..Self::new(kind, fields, context, None)
+        }
     }
 
     /// Whether the statement was a query, an EXPLAIN or a command.
@@ -98,7 +101,8 @@ impl Rows {
             encoder.header(&mut text);
         }
         loop {
-            let encoded = self.unless_ended(|rows| rows.next_batch()?.map(|batch| encoder.rows(&batch, &mut text)).transpose());
+            let encoded =
+                self.unless_ended(|rows| rows.next_batch()?.map(|batch| encoder.rows(&batch, &mut text)).transpose());
             if encoded.map_err(io::Error::other)?.is_none() {
                 return out.write_all(&text);
             }
@@ -110,7 +114,10 @@ impl Rows {
     /// The same rows behind Arrow's reader trait. An error arrives as [`ArrowError::ExternalError`].
     pub fn into_reader(self) -> impl RecordBatchReader + Send {
         let schema = self.schema();
-        RecordBatchIterator::new(self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into()))), schema)
+        RecordBatchIterator::new(
+            self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into()))),
+            schema,
+        )
     }
 
     /// What the statement has done so far; all of it, once the result has been read to its end.

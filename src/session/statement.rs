@@ -20,7 +20,8 @@ pub fn run(engine: &Engine, statement: Statement, planner: Planner) -> Result<Ro
             return Ok(Rows::of_query(query.fields(), context, Running::prepare(query.plan, planner)?));
         }
         Statement::Explain { analyze, json, statement } => {
-            let text = if analyze { analyzed(engine, *statement, planner, json) } else { planned(*statement, planner, json) };
+            let text =
+                if analyze { analyzed(engine, *statement, planner, json) } else { planned(*statement, planner, json) };
             return Ok(Rows::of_texts(ResultKind::Explain, context, ["plan"], &[[text?]]));
         }
         Statement::ShowSetting { name } => {
@@ -34,11 +35,13 @@ pub fn run(engine: &Engine, statement: Statement, planner: Planner) -> Result<Ro
         Statement::CreateView { name, on_existing, sql, aliases } => {
             tables::create(engine, &name, on_existing, || Ok(CatalogEntry::View { sql, aliases }))?;
         }
-        Statement::CreateTable { name, on_existing, query, rules } => tables::create(engine, &name, on_existing, || {
-            let fields = query.fields();
-            let table = finished.insert(Running::prepare(query.plan, planner)?).load(fields)?;
-            Ok(CatalogEntry::Table(Arc::new(table.with_rules(rules))))
-        })?,
+        Statement::CreateTable { name, on_existing, query, rules } => {
+            tables::create(engine, &name, on_existing, || {
+                let fields = query.fields();
+                let table = finished.insert(Running::prepare(query.plan, planner)?).load(fields)?;
+                Ok(CatalogEntry::Table(Arc::new(table.with_rules(rules))))
+            })?
+        }
         Statement::Insert { table, query } => {
             let fields = query.fields();
             tables::append(engine, &table, &finished.insert(Running::prepare(query.plan, planner)?).load(fields)?)?;
@@ -70,11 +73,16 @@ fn analyzed(engine: &Engine, statement: Statement, planner: Planner, json: bool)
     let mut rows = run(engine, statement, planner)?;
     rows.drain()?;
     let profile = rows.profile();
-    if json { serde_json::to_string(&profile).map_err(|cause| error!(Internal, "{cause}")) } else { Ok(profile.to_string()) }
+    if json {
+        serde_json::to_string(&profile).map_err(|cause| error!(Internal, "{cause}"))
+    } else {
+        Ok(profile.to_string())
+    }
 }
 
 fn all_settings(context: Arc<Context>) -> Rows {
-    let row = |it: &Setting| [it.name.to_owned(), it.value(&context.settings), it.doc.to_owned(), it.aliases.join(", ")];
+    let row =
+        |it: &Setting| [it.name.to_owned(), it.value(&context.settings), it.doc.to_owned(), it.aliases.join(", ")];
     let rows: Vec<_> = SETTINGS.iter().map(row).collect();
     Rows::of_texts(ResultKind::Query, context, ["name", "value", "description", "other_names"], &rows)
 }

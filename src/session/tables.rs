@@ -36,7 +36,10 @@ pub fn append(engine: &Engine, name: &str, more: &StoredTable) -> Result<()> {
         _ => return Err(error!(Sql, "the table \"{name}\" was dropped or replaced during the INSERT")),
     };
     let Some(stored) = (&*table as &dyn Any).downcast_ref::<StoredTable>() else {
-        return Err(error!(Sql, "\"{name}\" is registered Arrow data; to add rows, first copy it with CREATE TABLE AS"));
+        return Err(error!(
+            Sql,
+            "\"{name}\" is registered Arrow data; to add rows, first copy it with CREATE TABLE AS"
+        ));
     };
     engine.catalog.replace(name, CatalogEntry::Table(Arc::new(stored.followed_by(more))));
     Ok(())

@@ -89,7 +89,8 @@ impl Table {
         let (mut file, factory) = writer.into_serialized_writer()?;
         for wave in parts.chunks(thread::available_parallelism()?.get()) {
             thread::scope(|scope| -> Result<()> {
-                let encoders: Vec<_> = wave.iter().map(|part| scope.spawn(|| self.encode(scale, *part, &factory))).collect();
+                let encoders: Vec<_> =
+                    wave.iter().map(|part| scope.spawn(|| self.encode(scale, *part, &factory))).collect();
                 for encoder in encoders {
                     let chunks = encoder.join().map_err(|_| "the generator failed")??;
                     let mut group = file.next_row_group()?;

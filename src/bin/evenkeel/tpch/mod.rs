@@ -81,8 +81,7 @@ fn fetch(engine: &Engine, script: &str) -> Result<Vec<Vec<String>>> {
     let mut fetched = Vec::new();
     for statement in Statements::new(script.as_bytes()) {
         let mut rows = engine.sql(&statement?)?;
-        while let Some(text) = rows.next_text()?
-        {
+        while let Some(text) = rows.next_text()? {
             fetched.extend(text.rows().map(|row| row.map(|cell| cell.unwrap_or("NULL").to_owned()).collect()));
         }
     }
