@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::join_order::order_joins;
+use super::join_order::{order_joins, share_reduced_scans};
 use super::rewrite::common::share_subexpressions;
 use super::rewrite::distinct::expand_distinct;
 use super::rewrite::eager::aggregate_early;
@@ -12,7 +12,7 @@ use super::rewrite::limits::push_limits;
 use super::rewrite::prune::prune_columns;
 use super::rewrite::pushdown::push_filters;
 use super::rewrite::rollup::roll_up;
-use super::rewrite::shared::{inline_shared, is_plain_scan, outgrows_its_inputs};
+use super::rewrite::shared::{inline_shared, is_plain_scan, is_cheap_to_repeat};
 use super::simplify::{simplify, simplify_condition};
 use super::subquery::unnest;
 use super::walk::passed;
@@ -44,10 +44,13 @@ fn make_runnable(plan: PlanRef, planner: &Planner) -> PlanRef {
 fn rewrite(mut plan: PlanRef, planner: &Planner) -> Result<PlanRef> {
     plan = inline_shared(&prune_columns(&plan), planner, &is_plain_scan);
     plan = push_filters(&unnest(&plan, planner));
-    plan = expand_distinct(&tidy(&plan), planner);
+    plan = tidy(&expand_distinct(&tidy(&plan), planner));
     planner.define_all(&plan);
-    let inlined = inline_shared(&plan, planner, &|rows| is_plain_scan(rows) || outgrows_its_inputs(rows, planner));
-    plan = tidy(&if Arc::ptr_eq(&inlined, &plan) { plan } else { push_filters(&inlined) });
+    let inlined = inline_shared(&plan, planner, &|rows| is_cheap_to_repeat(rows, planner));
+    let reshaped = share_reduced_scans(&inlined, planner);
+    if !Arc::ptr_eq(&reshaped, &plan) {
+        plan = tidy(&push_filters(&reshaped));
+    }
     planner.context.check_cancelled()?;
     planner.define_all(&plan);
     plan = order_joins(&push_limits(&fuse_repeats(&plan, planner)), planner);

@@ -8,14 +8,12 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::partial::combiner;
+use super::shared::LEAST_SCANNED;
 use crate::expr::{ColumnId, Expr, Op};
 use crate::plan::condition::{is_risky, rename, split_keys};
 use crate::plan::simplify::simplify_condition;
 use crate::plan::walk::ColumnMap;
 use crate::plan::{Column, Join, JoinKind, Plan, PlanRef, Planner, Scan};
-
-/// Repeats that scan fewer rows than this are cheaper than a stage to share them.
-const LEAST_SCANNED: f64 = 50e3;
 
 /// Storing a row and reading it back costs as much as scanning about this many.
 const STORE_COST: f64 = 8.0;

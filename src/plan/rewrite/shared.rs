@@ -10,6 +10,12 @@ use crate::plan::{Plan, PlanRef, Planner, SharedId};
 /// twice would make the plan grow exponentially.
 const MAX_COPIED_NODES: usize = 200;
 
+/// Work that scans fewer rows than this is cheaper to repeat than a stage to share it.
+pub const LEAST_SCANNED: f64 = 50e3;
+
+/// A filtered scan is shared if it keeps no more than this share of its rows.
+const MOST_KEPT: f64 = 0.3;
+
 /// Inlines the definitions that are read once, and those for which `is_cheap` holds.
 pub fn inline_shared(plan: &PlanRef, planner: &Planner, is_cheap: &impl Fn(&PlanRef) -> bool) -> PlanRef {
     let Plan::With { id, definition, body } = &**plan else {
@@ -48,22 +54,22 @@ fn count_reads(plan: &Plan, id: SharedId) -> usize {
     }
 }
 
-/// Whether the plan only reads tables, so that each reader does better with its own columns and filters.
+/// Whether the plan only reads whole tables, so that each reader does better with its own columns and filters.
 pub fn is_plain_scan(plan: &PlanRef) -> bool {
-    !plan.contains(&|node| {
-        !matches!(
-            node,
-            Plan::Scan(_) | Plan::Shared { .. } | Plan::Filter { .. } | Plan::Project { .. } | Plan::Union { .. }
-        )
-    })
+    !plan.contains(&|node| !is_streamed(node) || matches!(node, Plan::Filter { .. } | Plan::Join(_)))
 }
 
-/// Whether the plan is a join that yields more rows than it reads, which cost more to store than to make again.
-pub fn outgrows_its_inputs(plan: &PlanRef, planner: &Planner) -> bool {
-    if plan
-        .contains(&|node| !matches!(node, Plan::Scan(_) | Plan::Filter { .. } | Plan::Project { .. } | Plan::Join(_)))
-    {
-        return false;
+/// Whether the rows cost more to store than to make again.
+pub fn is_cheap_to_repeat(plan: &PlanRef, planner: &Planner) -> bool {
+    let scanned = plan.scanned_rows();
+    match plan.contains(&|node| matches!(node, Plan::Join(_))) {
+        _ if plan.contains(&|node| !is_streamed(node)) => false,
+        true => scanned > 0.0 && planner.rows(plan) > scanned,
+        false => scanned < LEAST_SCANNED || planner.rows(plan) > scanned * MOST_KEPT,
     }
-    planner.rows(plan) > plan.scanned_rows()
+}
+
+fn is_streamed(node: &Plan) -> bool {
+    use Plan::{Filter, Join, Project, Scan, Shared, Union};
+    matches!(node, Scan(_) | Shared { .. } | Filter { .. } | Project { .. } | Union { .. } | Join(_))
 }

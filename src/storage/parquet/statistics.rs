@@ -23,6 +23,9 @@ const USUAL_PAGE_BYTES: f64 = 1e6;
 /// How many page headers are read to learn how many rows a dictionary serves.
 const SURVEYED_PAGES: usize = 64;
 
+/// A dictionary with fewer entries is taken to hold about all values there are.
+const MANY_ENTRIES: f64 = 4000.0;
+
 pub fn describe(file: &ParquetFile, column: usize, context: &Arc<Context>) -> ColumnStatistics {
     let footer = &file.footer;
     let rows = footer.rows as f64;
@@ -46,7 +49,13 @@ pub fn describe(file: &ParquetFile, column: usize, context: &Arc<Context>) -> Co
         // Row groups whose ranges follow one another have no values in common.
         let is_clustered =
             ranges.len() > 1 && ranges.windows(2).all(|pair| pair[0].1 <= pair[1].0 && pair[0].1 < pair[1].1);
-        if is_clustered { survey.entries * values / seen } else { extrapolate(survey.entries, seen, values) }
+        if is_clustered {
+            return survey.entries * values / seen;
+        }
+        // A dictionary that seems full may only serve long runs of equal values, each of which is one draw.
+        let may_have_runs = survey.entries >= MANY_ENTRIES && survey.entries * 2.0 < seen && seen < values;
+        let run = if may_have_runs { mean_run(file, column, context).unwrap_or(1.0) } else { 1.0 };
+        extrapolate(survey.entries, (seen / run).max(survey.entries), (values / run).max(survey.entries)).min(values)
     });
     let value_bytes = match footer.fields[column].ty.physical() {
         Physical::Int => int_bounds.map_or(8, |(least, greatest)| Width::holding(least, greatest).bytes()) as f64,
@@ -94,6 +103,15 @@ fn survey(file: &ParquetFile, group: usize, column: usize, context: &Arc<Context
     }
     let entries = f64::from(dictionary.values);
     Ok(Some(Survey { entries, entry_bytes: dictionary.plain_bytes as f64 / entries, rows }))
+}
+
+/// The mean length of a run of equal values, NULLs aside.
+fn mean_run(file: &ParquetFile, column: usize, context: &Arc<Context>) -> Result<f64> {
+    let sample = sample(file, &[column], context)?.column(0);
+    let mut values: Vec<_> = (0..sample.len()).map(|row| sample.scalar(row)).filter(|value| !value.is_null()).collect();
+    let rows = values.len();
+    values.dedup();
+    Ok((rows as f64 / values.len().max(1) as f64).max(1.0))
 }
 
 /// The distinct values among `all` rows, if `seen` of them held `found` and every value is equally likely.
