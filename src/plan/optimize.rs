@@ -12,7 +12,7 @@ use super::rewrite::limits::push_limits;
 use super::rewrite::prune::prune_columns;
 use super::rewrite::pushdown::push_filters;
 use super::rewrite::rollup::roll_up;
-use super::rewrite::shared::{inline_shared, is_plain_scan, is_cheap_to_repeat};
+use super::rewrite::shared::{inline_shared, is_cheap_to_repeat, is_plain_scan};
 use super::simplify::{simplify, simplify_condition};
 use super::subquery::unnest;
 use super::walk::passed;

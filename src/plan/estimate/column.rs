@@ -38,6 +38,8 @@ pub struct ColumnEstimate {
     /// The rows of the origin: all of them, and those that get this far.
     pub origin_rows: f64,
     pub live_rows: f64,
+    /// The origin of the column whose values these are known to be among: its own, or one that it was joined to.
+    pub within: u64,
     pub is_aggregate: bool,
 }
 
@@ -64,6 +66,7 @@ impl ColumnEstimate {
             origin,
             origin_rows: rows,
             live_rows: rows,
+            within: origin,
             is_aggregate: false,
         }
     }

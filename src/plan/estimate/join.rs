@@ -50,6 +50,9 @@ impl Overlap {
 
 /// The number of values over which a key's rows are spread.
 fn shared_values([left, right]: &[ColumnEstimate; 2]) -> f64 {
+    if left.within == right.within {
+        return left.distinct.max(right.distinct);
+    }
     // A column with only an upper bound may well refer to the other table, unless that is far too small.
     let at_least = |own: &ColumnEstimate, other: &ColumnEstimate| {
         if own.is_counted || own.origin_rows > other.origin_rows * MOST_CHILDREN { own.distinct } else { 1.0 }
@@ -74,6 +77,7 @@ impl ColumnEstimate {
             domain: self.domain.min(other.domain.max(if self.is_counted { self.distinct } else { 1.0 })),
             bounds: bounds.filter(|(low, high)| low <= high),
             nulls: 0.0,
+            within: if other.distinct < self.distinct { other.within } else { self.within },
             ..self
         }
     }

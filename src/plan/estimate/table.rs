@@ -46,7 +46,8 @@ impl Planner {
         };
         let estimate = self.estimates.tables.columns.get((address(&scan.table), position, effort), work_out);
         let least_id = scan.columns.iter().map(|(column, _)| column.id.0).min();
-        ColumnEstimate { origin: least_id.unwrap_or(0).into(), ..estimate }
+        let origin = least_id.unwrap_or(0).into();
+        ColumnEstimate { origin, within: origin, ..estimate }
     }
 
     fn column_by_statistics(&self, table: &Arc<dyn Table>, position: usize) -> ColumnEstimate {

@@ -33,11 +33,17 @@ pub fn share_reduced_scans(plan: &PlanRef, planner: &Planner) -> PlanRef {
         return plan.clone();
     }
     let graph = Graph::new(plan, planner, &mut PlanRef::clone);
-    graph.classes.iter().find_map(|class| share(plan, &graph, class, planner)).unwrap_or_else(|| below_region(plan, planner))
+    graph
+        .classes
+        .iter()
+        .find_map(|class| share(plan, &graph, class, planner))
+        .unwrap_or_else(|| below_region(plan, planner))
 }
 
 fn below_region(plan: &PlanRef, planner: &Planner) -> PlanRef {
-    plan.map_inputs(|input| if is_region(input) { below_region(input, planner) } else { share_reduced_scans(input, planner) })
+    plan.map_inputs(
+        |input| if is_region(input) { below_region(input, planner) } else { share_reduced_scans(input, planner) },
+    )
 }
 
 /// A scan whose rows are of no use unless the column at `position` has one of a class's values.
@@ -70,7 +76,9 @@ fn share(region: &PlanRef, graph: &Graph, class: &Class, planner: &Planner) -> O
     let (table, position) = (largest.scan.table.clone(), largest.position);
     sources.retain(|source| Arc::ptr_eq(&source.scan.table, &table) && source.position == position);
     let is_other_scan = |plan: &Plan| matches!(plan, Plan::Scan(scan) if !Arc::ptr_eq(&scan.table, &table));
-    let (few, key) = members.filter(|(plan, _)| is_other_scan(plan)).min_by(|a, b| planner.rows(a.0).total_cmp(&planner.rows(b.0)))?;
+    let (few, key) = members
+        .filter(|(plan, _)| is_other_scan(plan))
+        .min_by(|a, b| planner.rows(a.0).total_cmp(&planner.rows(b.0)))?;
     if sources.len() < 2 || table.rows() < LEAST_ROWS {
         return None;
     }
@@ -78,7 +86,8 @@ fn share(region: &PlanRef, graph: &Graph, class: &Class, planner: &Planner) -> O
     let mut columns: Vec<_> = sources.iter().flat_map(|source| &source.scan.columns).collect();
     columns.sort_by_key(|(_, position)| position);
     columns.dedup_by_key(|(_, position)| position);
-    let columns: Vec<_> = columns.into_iter().map(|(column, position)| (planner.column_like(column), *position)).collect();
+    let columns: Vec<_> =
+        columns.into_iter().map(|(column, position)| (planner.column_like(column), *position)).collect();
     let at = |position: usize| &columns[columns.partition_point(|(_, other)| *other < position)].0;
     let whole = Arc::new(Plan::Scan(Scan { columns: columns.clone(), filters: Vec::new(), ..sources[0].scan.clone() }));
     let overlap = Overlap::of(&[[planner.key_estimate(&whole, &at(position).expr()), planner.key_estimate(few, key)]]);
