@@ -5,7 +5,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
 
 use super::aggregate_functions::{AggregateRequest, aggregate_names, bind_aggregate};
 use super::binder::{Binder, text, unsupported};
-use super::names::{unqualified, without_brackets};
+use super::names::{parts, unqualified, without_brackets};
 use super::scope::{Binding, Scope};
 use super::steps::{Allowed, Step};
 use super::window::window_function_names;
@@ -43,7 +43,7 @@ pub fn argument(arg: &FunctionArg) -> Result<Argument<'_>> {
 impl<'a> Call<'a> {
     pub fn new(function: &'a ast::Function) -> Result<Self> {
         let mut call = Self {
-            name: unqualified(&function.name).to_lowercase(),
+            name: parts(&function.name).last().map(|name| name.value.to_lowercase()).unwrap_or_default(),
             args: Vec::new(),
             distinct: false,
             order: &function.within_group,
@@ -114,6 +114,13 @@ impl<'a> Binder<'a> {
             && unqualified(&function.name).eq_ignore_ascii_case("array")
         {
             return self.list_subquery(query);
+        }
+        if let [receiver @ .., _] = &parts(&function.name)[..]
+            && unqualified(&function.name).contains('.')
+            && !receiver.is_empty()
+        {
+            let (receiver, _) = self.resolve(receiver)?;
+            return self.method(receiver, function);
         }
         let call = Call::new(function)?;
         match &function.over {

@@ -57,10 +57,18 @@ impl Dialect for Grammar {
         matches!(word, Keyword::CASE | Keyword::CAST | Keyword::TRY_CAST | Keyword::EXISTS | Keyword::NOT)
     }
 
-    /// A word that starts a clause is never a column, so a missing operand is reported where it is missing.
+    /// A subquery may start with FROM or VALUES. A word that starts a clause is never a column, so a missing operand is reported where it is missing.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         use Keyword::*;
         let next = parser.peek_token_ref();
+        let starts_query = |token: &Token| matches!(token, Token::Word(word) if matches!(word.keyword, FROM | VALUES));
+        if next.token == Token::LParen && starts_query(&parser.peek_nth_token_ref(1).token) {
+            let query = parser.maybe_parse(|parser| {
+                parser.advance_token();
+                parser.parse_query().and_then(|query| parser.expect_token(&Token::RParen).map(|_| query))
+            });
+            return query.transpose().map(|query| query.map(Expr::Subquery));
+        }
         let Token::Word(word) = &next.token else { return None };
         let ends_operand =
             matches!(word.keyword, FROM | WHERE | GROUP | HAVING | ORDER | LIMIT | UNION | AS | AND | OR | THEN | ELSE);

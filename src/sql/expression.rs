@@ -231,8 +231,7 @@ impl<'a> Binder<'a> {
     fn literal(&self, value: &Value) -> Result<Expr> {
         match value {
             Value::Number(digits, _) => expr::number_literal(&digits.replace('_', "")),
-            Value::SingleQuotedString(value) | Value::EscapedStringLiteral(value) => Ok(text(value)),
-            Value::NationalStringLiteral(value) => Ok(text(value)),
+            Value::SingleQuotedString(value) | Value::NationalStringLiteral(value) => Ok(text(value)),
             Value::DollarQuotedString(quoted) => Ok(text(&quoted.value)),
             Value::Boolean(value) => Ok(Expr::boolean(*value)),
             Value::Null => Ok(Expr::null(DataType::Null)),
@@ -282,9 +281,13 @@ impl<'a> Binder<'a> {
         if let Some(op) = comparison(op) {
             return self.compare(op, left, right);
         }
+        if let B::PGRegexIMatch | B::PGRegexNotIMatch = op {
+            let args = vec![self.expr(left)?, self.expr(right)?, text("i")];
+            return Ok(negated_if(*op == B::PGRegexNotIMatch, self.call("regexp_matches", args)?));
+        }
         let symbol = op.to_string();
         let (negated, name) = match op {
-            B::PGRegexMatch | B::PGRegexNotMatch => (*op == B::PGRegexNotMatch, "regexp_full_match"),
+            B::PGRegexMatch | B::PGRegexNotMatch => (*op == B::PGRegexNotMatch, "regexp_matches"),
             B::PGLikeMatch | B::PGNotLikeMatch => (*op == B::PGNotLikeMatch, "like"),
             B::PGILikeMatch | B::PGNotILikeMatch => (*op == B::PGNotILikeMatch, "ilike"),
             _ => (false, symbol.as_str()),

@@ -7,7 +7,7 @@ use sqlparser::ast::{self, TableFactor};
 use super::binder::{Binder, project, refuse_clauses, single_row, unsupported};
 use super::calls::argument;
 use super::hints::Hints;
-use super::names::{parts, place_of, place_of_name, same, unqualified};
+use super::names::{parts, place_of_name, same, unqualified};
 use super::parse::{Syntax, parse};
 use super::scope::{Binding, Relation, Scope};
 use super::steps::Allowed;
@@ -56,7 +56,7 @@ impl<'a> Binder<'a> {
     pub fn table_factor(&mut self, factor: &'a TableFactor, hints: &mut Hints) -> Result<Relation> {
         let place = || match factor {
             TableFactor::Table { name, .. } | TableFactor::Function { name, .. } => Some(place_of_name(name)),
-            TableFactor::UNNEST { array_exprs, .. } => place_of(array_exprs.first()?),
+
             _ => None,
         };
         let (mut relation, alias) = self.nested(place, |binder| binder.unaliased(factor, hints))?;
@@ -82,17 +82,21 @@ impl<'a> Binder<'a> {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 return Err(unsupported("TABLESAMPLE"));
             }
-            TableFactor::Table { with_ordinality: true, .. } | TableFactor::Function { with_ordinality: true, .. } => {
-                return Err(unsupported("WITH ORDINALITY on anything but unnest"));
-            }
             TableFactor::Table { with_hints, .. } if !with_hints.is_empty() => {
                 return Err(unsupported("WITH after a table"));
             }
-            TableFactor::Table { name, alias, args: None, .. } => (self.named_table(name)?, alias),
-            TableFactor::Table { name, alias, args: Some(ast::TableFunctionArgs { args, .. }), .. }
-            | TableFactor::Function { name, alias, args, .. } => (self.table_function(name, args)?, alias),
-            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
-                (self.unnest_table(array_exprs, *with_ordinality)?, alias)
+            TableFactor::Table { name, alias, args: None, with_ordinality: false, .. } => {
+                (self.named_table(name)?, alias)
+            }
+            TableFactor::Table {
+                name,
+                alias,
+                args: Some(ast::TableFunctionArgs { args, .. }),
+                with_ordinality,
+                ..
+            }
+            | TableFactor::Function { name, alias, args, with_ordinality, .. } => {
+                (self.table_function(name, args, *with_ordinality)?, alias)
             }
             TableFactor::Derived { subquery, alias, .. } => {
                 (relation(self.query(subquery)?, "unnamed_subquery"), alias)
@@ -180,7 +184,12 @@ impl<'a> Binder<'a> {
         Ok(project(plan, columns.iter().zip(names).map(|(column, name)| self.named(&name, column.expr())).collect()))
     }
 
-    fn table_function(&mut self, name: &ast::ObjectName, args: &'a [ast::FunctionArg]) -> Result<Relation> {
+    fn table_function(
+        &mut self,
+        name: &ast::ObjectName,
+        args: &'a [ast::FunctionArg],
+        ordinality: bool,
+    ) -> Result<Relation> {
         let name = unqualified(name).to_lowercase();
         let (mut positional, mut named) = (Vec::new(), Vec::new());
         for arg in args {
@@ -200,8 +209,9 @@ impl<'a> Binder<'a> {
             return Ok(relation(if name == "describe" { self.describe(&plan) } else { self.summarize(plan)? }, &name));
         }
         if name == "unnest" && named.is_empty() {
-            return self.unnest_table(positional, false);
+            return self.unnest_table(positional, ordinality);
         }
+        refuse_clauses(&[(ordinality, "WITH ORDINALITY on anything but unnest")])?;
         let ((args, named), scope) = self.within(Scope::default(), |binder| {
             let named = named.into_iter().map(|(name, value)| Ok((name.to_lowercase(), binder.expr(value)?)));
             let named = named.collect::<Result<Vec<_>>>()?;

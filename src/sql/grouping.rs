@@ -67,7 +67,24 @@ fn cube(parts: &[Set]) -> Result<Vec<Set>> {
 
 /// Replaces each part of `value` that is a key. A constant stays one: functions may need it so.
 fn regrouped(value: &Expr, keys: &HashMap<Expr, Expr>) -> Expr {
-    value.replace(&mut |node| keys.get(node).filter(|_| node.as_literal().is_none()).cloned())
+    value.replace(&mut |node| match (keys.get(node), &node.op) {
+        (_, Op::Literal(_)) => None,
+        (None, Op::And | Op::Or) => regrouped_chain(node, keys),
+        (key, _) => key.cloned(),
+    })
+}
+
+/// Chains of AND and OR are flat, so a key that is such a chain may be only a run of the terms of another.
+fn regrouped_chain(chain: &Expr, keys: &HashMap<Expr, Expr>) -> Option<Expr> {
+    let run_of = |key: &Expr| {
+        chain.args.windows(key.args.len()).position(|run| run == key.args).map(|at| at..at + key.args.len())
+    };
+    let alike = keys.iter().filter(|(key, _)| key.op == chain.op);
+    let (run, column) =
+        alike.filter_map(|(key, column)| Some((run_of(key)?, column))).max_by_key(|(run, _)| (run.len(), run.start))?;
+    let mut shorter = chain.clone();
+    shorter.args.splice(run, [column.clone()]);
+    Some(regrouped(&shorter, keys))
 }
 
 impl Scope<'_> {
@@ -106,7 +123,9 @@ impl<'a> Binder<'a> {
                 for output in outputs.iter().filter(|output| scope.is_plain(&output.value)) {
                     grouping.position(output.value.clone());
                 }
-                grouping.sets = vec![(0..grouping.keys.len()).collect()];
+                if !grouping.keys.is_empty() {
+                    grouping.sets = vec![(0..grouping.keys.len()).collect()];
+                }
                 modifiers
             }
         };
@@ -152,8 +171,10 @@ impl<'a> Binder<'a> {
     }
 
     fn set(&mut self, keys: &'a [ast::Expr], outputs: &[Output], grouping: &mut Grouping) -> Result<Set> {
-        let key = |node| {
-            let key = self.output_at(node, outputs)?.map_or_else(|| self.expr(node), Ok)?;
+        let key = |node: &'a ast::Expr| {
+            let spelled = |output: &&Output| output.spelling.as_ref().is_some_and(|own| *own == node.to_string());
+            let output = self.output_at(node, outputs)?.or_else(|| Some(outputs.iter().find(spelled)?.value.clone()));
+            let key = output.map_or_else(|| self.expr(node), Ok)?;
             self.check_allowed(&key, Allowed::Unnest, "GROUP BY").map_err(|error| self.at(place_of(node), error))?;
             Ok(grouping.position(key))
         };

@@ -35,5 +35,5 @@ mod window;
 pub use commands::bind;
 pub use limits::MAX_STATEMENT_BYTES;
 pub use parse::{Parsed, parse};
-pub use statement::{OnExisting, Query, Statement};
+pub use statement::{OnExisting, Statement};
 pub use text::statement_end;

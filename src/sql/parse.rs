@@ -419,7 +419,7 @@ impl Reader<'_> {
         loop {
             word += &match self.parser.peek_token().token {
                 Token::Comma | Token::RParen | Token::RBracket | Token::EOF => return Ok(word),
-                Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => text,
+                Token::SingleQuotedString(text) => text,
                 Token::Word(name) => name.value,
                 other => other.to_string(),
             };

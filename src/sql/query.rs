@@ -125,12 +125,7 @@ impl<'a> Binder<'a> {
         }
         let columns = plan.columns();
         let binding = |column: &Column| Binding::new(&column.name, column.expr());
-        let output = |column: &Column| Output {
-            name: column.name.to_string(),
-            value: column.expr(),
-            aliased: true,
-            place: None,
-        };
+        let output = |column: &Column| Output::new(&column.name, column.expr(), true, None);
         let outputs: Vec<_> = columns.iter().map(output).collect();
         let sorted = self.within(Scope::over(columns.iter().map(binding).collect()), |binder| {
             let order = binder.order_by(tail.order, &outputs, true)?;

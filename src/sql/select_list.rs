@@ -16,6 +16,14 @@ pub struct Output {
     pub value: Expr,
     pub aliased: bool,
     pub place: Option<Location>,
+    /// Its text, if binding that text again would give another value: it has a subquery, or is volatile.
+    pub spelling: Option<String>,
+}
+
+impl Output {
+    pub fn new(name: &str, value: Expr, aliased: bool, place: Option<Location>) -> Self {
+        Self { name: name.into(), value, aliased, place, spelling: None }
+    }
 }
 
 fn identifiers(node: &ast::Expr) -> Option<Vec<&ast::Ident>> {
@@ -53,16 +61,20 @@ impl<'a> Binder<'a> {
     fn item(&mut self, node: &'a ast::Expr, alias: Option<&String>) -> Result<Vec<Output>> {
         let place = place_of(node);
         if let Some(members) = self.nested(|| place, |binder| binder.unnested_struct(node))? {
-            return Ok(members.into_iter().map(|(name, value)| Output { name, value, aliased: true, place }).collect());
+            return Ok(members.into_iter().map(|(name, value)| Output::new(&name, value, true, place)).collect());
         }
         let (value, name) = match identifiers(node) {
             Some(names) => self.resolve(&names).map_err(|error| self.at(place, error))?,
             None => (self.expr(node)?, if alias.is_some() { String::new() } else { heading(node) }),
         };
-        let Some(alias) = alias else { return Ok(vec![Output { name, value, aliased: false, place }]) };
+        let has_steps = value.columns().into_iter().any(|id| self.scope().steps.defines(id));
+        let spelling = (has_steps || value.is_volatile()).then(|| node.to_string());
+        let Some(alias) = alias else {
+            return Ok(vec![Output { spelling, ..Output::new(&name, value, false, place) }]);
+        };
         let value = self.pinned(value);
         self.scope().aliases.push((alias.clone(), value.clone()));
-        Ok(vec![Output { name: alias.clone(), value, aliased: true, place }])
+        Ok(vec![Output { spelling, ..Output::new(alias, value, true, place) }])
     }
 
     /// `unnest(struct)` stands for a column for each member.
@@ -78,7 +90,7 @@ impl<'a> Binder<'a> {
     }
 
     fn output(binding: Binding, place: Option<Location>) -> Output {
-        Output { name: binding.name.to_string(), value: binding.value, aliased: false, place }
+        Output::new(&binding.name, binding.value, false, place)
     }
 
     /// The columns of the FROM clause, of one table in it, or the members of a struct.

@@ -12,7 +12,7 @@ fn bind_with(sql: &str, parameters: &[Expr]) -> Result<Statement> {
     bind(&parse(sql)?[0], &Catalog::default(), parameters, &Planner::new(Context::for_test()))
 }
 
-fn query(sql: &str) -> super::Query {
+fn query(sql: &str) -> super::statement::Query {
     match bind_with(sql, &[]) {
         Ok(Statement::Query(query)) => query,
         other => panic!("{other:?}"),

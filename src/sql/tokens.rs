@@ -1,5 +1,6 @@
 //! Splits a statement into tokens, and respells the few forms that the parser does not know as ones that it does.
 
+use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Grammar;
@@ -17,8 +18,46 @@ pub fn tokenize(text: &str) -> Result<(Vec<TokenWithSpan>, usize)> {
         .map_err(|fault| point_at(error!(Sql, "syntax error: {}", fault.message), text, fault.location))?;
     check_brackets(&tokens)?;
     join_power_signs(&mut tokens);
+    for TokenWithSpan { token, .. } in &mut tokens {
+        if let Token::EscapedStringLiteral(value) = token {
+            *token = Token::SingleQuotedString(std::mem::take(value));
+        }
+    }
     let parameters = number_parameters(&mut tokens, text)?;
-    Ok((with_descriptions_as_calls(tokens), parameters))
+    Ok((with_select_lists(with_descriptions_as_calls(tokens)), parameters))
+}
+
+/// Adds the `SELECT *` that the parser needs between a leading FROM and the clauses after it.
+fn with_select_lists(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    use Keyword::*;
+    // For each open bracket, SELECT if its present query has had one, else FROM if it has had that.
+    let (mut seen, mut outer) = (None, Vec::new());
+    let (mut respelled, mut previous) = (Vec::with_capacity(tokens.len()), Token::EOF);
+    for next in tokens {
+        match &next.token {
+            Token::LParen => outer.push(seen.take()),
+            Token::RParen => seen = outer.pop().flatten(),
+            Token::Word(word) if previous != Token::Period => match (word.keyword, seen) {
+                (SELECT, _) | (FROM, None) => seen = Some(word.keyword),
+                (UNION | INTERSECT | EXCEPT, _) if previous != Token::Mul => seen = None,
+                (WHERE | GROUP | HAVING | QUALIFY | WINDOW, Some(FROM)) => {
+                    respelled.extend(
+                        [Token::make_keyword("SELECT"), Token::Mul].map(|token| TokenWithSpan::new(token, next.span)),
+                    );
+                    seen = Some(SELECT);
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        match next.token {
+            Token::Whitespace(_) => {}
+            Token::Period | Token::Mul => previous = next.token.clone(),
+            _ => previous = Token::EOF,
+        }
+        respelled.push(next);
+    }
+    respelled
 }
 
 fn check_brackets(tokens: &[TokenWithSpan]) -> Result<()> {
