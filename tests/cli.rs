@@ -43,7 +43,7 @@ fn only_queries_print_and_the_first_error_ends_the_script() {
 fn a_statement_runs_as_soon_as_its_semicolon_arrives() {
     let mut child = start(&CSV);
     let (mut input, mut lines) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
-    for (piece, answer) in [(&b"select 1; select 'a;\xc3"[..], "1"), (b"\xa9';", "a;é")] {
+    for (piece, answer) in [(&b"select 1; select 'a;\xc3"[..], "1"), (b"\xa9';", "\"a;é\"")] {
         input.write_all(piece).unwrap();
         assert_eq!(lines.next().unwrap().unwrap(), answer);
     }
