@@ -8,7 +8,7 @@ use super::memory::MemoryPool;
 use super::record::Run;
 use super::this_thread::{self, Mode};
 use super::worker::Workers;
-use super::{Counters, Decision, Job, Memory, StageRecord, Step, Task, catch_panic, scoped};
+use super::{Counters, Decision, Job, Memory, StageRecord, Task, catch_panic, scoped};
 use crate::error::Result;
 use crate::settings::Settings;
 
@@ -59,20 +59,6 @@ impl Context {
         Job::new(JobState::start(&self.workers.scheduler, &self.run, stage, tasks), Arc::clone(&self.workers))
     }
 
-    /// Runs a tiny stage on the caller's thread.
-    pub fn run_here(self: &Arc<Self>, stage: &str, tasks: Vec<Box<dyn Task>>) -> Result<()> {
-        self.in_place(stage, true, tasks, |mut task| {
-            loop {
-                match task.step()? {
-                    Step::More => self.check_cancelled()?,
-                    Step::Done => return Ok(()),
-                    Step::Wait(ticket) => ticket.block(),
-                }
-            }
-        })?;
-        Ok(())
-    }
-
     /// Applies `work` to each item in parallel, one task each, and returns the results in order.
     /// A single item runs in place, and so does a call from inside a task, which must not block its worker.
     pub fn map<I: Send, T: Send>(
@@ -82,14 +68,15 @@ impl Context {
         work: impl Fn(I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         if items.len() <= 1 || this_thread::in_task() {
-            return self.in_place(stage, this_thread::in_task(), items, work);
+            return self.in_place(stage, items, work);
         }
         scoped::map(self, stage, items, work)
     }
 
-    fn in_place<I, T>(&self, stage: &str, in_task: bool, items: Vec<I>, f: impl Fn(I) -> Result<T>) -> Result<Vec<T>> {
+    fn in_place<I, T>(&self, stage: &str, items: Vec<I>, f: impl Fn(I) -> Result<T>) -> Result<Vec<T>> {
+        let in_task = this_thread::in_task();
         // Inside a task, the time already belongs to that task.
-        let stage = (!this_thread::in_task() && !items.is_empty()).then(|| self.run.begin_stage(stage));
+        let stage = (!in_task && !items.is_empty()).then(|| self.run.begin_stage(stage));
         let run_one = |item| {
             self.check_cancelled()?;
             let Some(stage) = stage else { return f(item) };

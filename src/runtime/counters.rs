@@ -75,6 +75,7 @@ impl Counters {
         self.0[counter as usize].fetch_add(amount, Relaxed);
     }
 
+    #[cfg(test)]
     pub fn get(&self, counter: Counter) -> u64 {
         self.0[counter as usize].load(Relaxed)
     }

@@ -78,7 +78,10 @@ fn an_error_or_a_panic_fails_only_its_own_job() {
     assert_eq!(context.launch("fail", failing).wait().unwrap_err().to_string(), "bad row");
     let error = context.launch("panic", vec![endless(), task(|| panic!("broken"))]).wait().unwrap_err();
     assert!(error.kind() == ErrorKind::Internal && error.to_string().contains("broken"));
-    assert_eq!(context.run_here("panic", vec![task(|| panic!("here"))]).unwrap_err().kind(), ErrorKind::Internal);
+    assert_eq!(
+        context.map("panic", vec![()], |()| -> Result<()> { panic!("here") }).unwrap_err().kind(),
+        ErrorKind::Internal
+    );
     assert_eq!(context.map("after", vec![1, 2, 3], Ok).unwrap(), [1, 2, 3]);
     context.launch("empty", Vec::new()).wait().unwrap();
 }
@@ -107,7 +110,7 @@ fn cancelling_fails_running_and_later_stages() {
     let job = context.launch("before", vec![parked_for_good(), endless()]);
     context.cancel();
     let later = context.launch("after", vec![endless()]);
-    for outcome in [job.wait(), later.wait(), context.run_here("here", vec![endless()])] {
+    for outcome in [job.wait(), later.wait(), context.map("here", vec![()], Ok).map(drop)] {
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Cancelled);
     }
 }

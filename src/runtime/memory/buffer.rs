@@ -55,13 +55,9 @@ impl<T: Pod> PoolBuffer<T> {
     }
 
     /// The NUMA node whose memory this is.
+    #[cfg(test)]
     pub fn node(&self) -> usize {
         self.node
-    }
-
-    /// Bytes of the budget that it holds.
-    pub fn reserved_bytes(&self) -> usize {
-        self.reservation.bytes
     }
 
     /// Shortens the buffer. A large one gives the whole pages past its new end back to the pool.
