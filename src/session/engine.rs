@@ -100,7 +100,9 @@ impl Engine {
 
     pub(super) fn context(&self) -> Arc<Context> {
         let configuration = self.configuration.read();
-        configuration.runtime.context(Arc::clone(&configuration.settings))
+        configuration
+            .runtime
+            .context(Arc::new(Settings { started: jiff::Timestamp::now(), ..Settings::clone(&configuration.settings) }))
     }
 }
 

@@ -59,11 +59,15 @@ macro_rules! settings {
         $(, spark $spark:literal)? $(, [$($alias:expr),+])?;)+) => {
         /// The values that one statement runs with.
         #[derive(Clone, Debug, PartialEq)]
-        pub struct Settings { $(#[doc = $doc] pub $name: $type,)+ }
+        pub struct Settings {
+            $(#[doc = $doc] pub $name: $type,)+
+            /// When the statement began: the one instant that `now()` gives all through it.
+            pub started: jiff::Timestamp,
+        }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($name: $default,)+ }
+                Self { $($name: $default,)+ started: jiff::Timestamp::UNIX_EPOCH }
             }
         }
 

@@ -225,7 +225,7 @@ impl<'a> Binder<'a> {
 
     /// A struct whose members are known only by position.
     pub fn row(members: Vec<Expr>) -> Result<Expr> {
-        expr::bind_struct((1..=members.len()).map(|position| format!("v{position}")).collect(), members)
+        expr::bind_struct(vec![String::new(); members.len()], members)
     }
 
     fn literal(&self, value: &Value) -> Result<Expr> {

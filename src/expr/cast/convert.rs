@@ -129,7 +129,7 @@ pub fn is_nanos(ty: &DataType) -> bool {
     matches!(ty, DataType::TimestampNs | DataType::TimestampTzNs)
 }
 
-fn to_nanos(micros: i64, nanos: i64) -> Option<i64> {
+pub fn to_nanos(micros: i64, nanos: i64) -> Option<i64> {
     if is_infinite(micros) { Some(micros) } else { finite_timestamp(i128::from(micros) * 1000 + i128::from(nanos)) }
 }
 

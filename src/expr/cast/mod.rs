@@ -9,7 +9,7 @@ pub mod parse_time;
 
 use std::sync::Arc;
 
-pub use convert::{Caster, divide_rounding, is_nanos, is_zoned, power_of_ten, within};
+pub use convert::{Caster, divide_rounding, is_nanos, is_zoned, power_of_ten, to_nanos, within};
 pub use format::{format_scalar, format_vector};
 pub use nested::{is_unnamed, member_named};
 

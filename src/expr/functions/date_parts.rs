@@ -345,7 +345,9 @@ fn epoch(c: Call, unit_nanos: i128) -> Result<Expr> {
             TimestampNs | TimestampTzNs => row.wide(0),
             _ => row.wide(0) * 1000,
         };
-        i64::try_from(nanos / unit_nanos).map(Some).map_err(|_| out_of_range("BIGINT"))
+        i64::try_from(if ty == Interval { nanos / unit_nanos } else { nanos.div_euclid(unit_nanos) })
+            .map(Some)
+            .map_err(|_| out_of_range("BIGINT"))
     })
 }
 

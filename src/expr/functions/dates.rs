@@ -1,11 +1,11 @@
 //! Arithmetic on dates, times and intervals, and the functions that make them.
 
-use super::call::Call;
+use super::call::{self, Call, Traits};
 use super::{Entry, entry};
 use crate::error::{Error, Result, error};
 use crate::expr::calendar::*;
 use crate::expr::cast::parse_time::interval_unit;
-use crate::expr::cast::{cast, is_zoned};
+use crate::expr::cast::{cast, is_zoned, to_nanos};
 use crate::expr::rows::{Output, Row, Rows};
 use crate::expr::{ArithmeticOp, Expr, Op};
 use crate::vector::DataType::{self, *};
@@ -34,6 +34,21 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "-(t timestamp, span interval)",
         "An earlier timestamp. | DATE '2024-01-01' - INTERVAL 1 DAY => 2023-12-31 00:00:00",
+        add_opposite,
+    ),
+    entry(
+        "+ date_add(t timestamp_ns, span interval)",
+        "A later timestamp, with its nanoseconds. | make_timestamp_ns(1) + INTERVAL 1 DAY => 1970-01-02 00:00:00.000000001",
+        |c| keeping_nanos(c, 0),
+    ),
+    entry(
+        "+(span interval, t timestamp_ns)",
+        "The same. | INTERVAL 1 DAY + make_timestamp_ns(0) => 1970-01-02 00:00:00",
+        |c| swapped(c, "+"),
+    ),
+    entry(
+        "-(t timestamp_ns, span interval)",
+        "An earlier one. | make_timestamp_ns(0) - INTERVAL 1 DAY => 1969-12-31 00:00:00",
         add_opposite,
     ),
     entry(
@@ -151,6 +166,11 @@ pub const ENTRIES: &[Entry] = &[
         at_time_zone,
     ),
     entry(
+        "timezone(zone text, t timestamp_ns)",
+        "The same, with its nanoseconds. | timezone('UTC', make_timestamp_ns(1)) => 1970-01-01 00:00:00.000000001+00",
+        |c| keeping_nanos(c, 1),
+    ),
+    entry(
         "age(a timestamp, b timestamp)",
         "The years, months, days and time from `b` to `a`. | age(DATE '2024-03-15', DATE '2023-01-10') => 1 year 2 months 5 days",
         |c| c.cast_all(&Timestamp)?.each(Interval, |row| age(row.int(0), row.int(1))),
@@ -188,6 +208,28 @@ fn swapped(c: Call, name: &str) -> Result<Expr> {
 
 fn add_opposite(c: Call) -> Result<Expr> {
     c.bind("+", [c.arg(0), c.bind("-", [c.arg(1)])?])
+}
+
+/// A timestamp in nanoseconds with these cut off. A cast would round them, perhaps into the next day.
+pub fn whole_micros(nanos: Expr) -> Expr {
+    let ty = if is_zoned(&nanos.ty) { TimestampTz } else { Timestamp };
+    let kernel = |rows: &Rows| {
+        let nanos = rows.values(0).ints::<i64>();
+        rows.result(simd::collect(nanos.iter().map(|&at| if is_infinite(at) { at } else { at.div_euclid(1000) })))
+    };
+    call::node("whole_microseconds", "", Traits::PLAIN, vec![nanos], ty, Box::new(kernel))
+}
+
+/// Makes the call on the whole microseconds of an argument, and adds its nanoseconds to the result.
+fn keeping_nanos(c: Call, arg: usize) -> Result<Expr> {
+    c.copying(|mut c| {
+        let nanos = c.arg(arg);
+        c.args[arg] = whole_micros(c.arg(arg));
+        let micros = c.bind(c.name, c.args.clone())?;
+        let ty = if is_zoned(&micros.ty) { TimestampTzNs } else { TimestampNs };
+        Call::new("with_nanoseconds", vec![micros, nanos], c.settings)
+            .each(ty, |row| to_nanos(row.int(0), row.int(1).rem_euclid(1000)).ok_or_else(|| out_of_range("timestamp")))
+    })
 }
 
 fn spans(c: Call, compute: fn(Row) -> Option<Span>) -> Result<Expr> {
@@ -310,6 +352,6 @@ pub fn age(later: i64, earlier: i64) -> Option<Span> {
 }
 
 fn now(c: &Call, ty: &DataType) -> Result<Expr> {
-    let micros = jiff::Timestamp::now().as_microsecond();
+    let micros = c.settings.started.as_microsecond();
     cast(Expr::literal(Scalar::Int(micros.into()), TimestampTz), ty, c.settings)
 }

@@ -180,8 +180,10 @@ pub const ENTRIES: &[Entry] = &[
         |c| {
             reduce(c.cast_arg(0, &List(Text.into()))?.fallible(), Text, |items, list, row, out| {
                 let parts: Vec<_> =
-                    list.filter(|&at| items.is_valid(at)).map(|at| items.values.as_texts().get(at)).collect();
-                row.allow(parts.len(), row.bytes(1).len()).map(|()| parts.join(row.bytes(1))).push_to(out)
+                    list.clone().filter(|&at| items.is_valid(at)).map(|at| items.values.as_texts().get(at)).collect();
+                row.allow(parts.len(), row.bytes(1).len())
+                    .map(|()| (parts.len() == list.len() || !parts.is_empty()).then(|| parts.join(row.bytes(1))))
+                    .push_to(out)
             })
         },
     ),

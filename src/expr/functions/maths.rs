@@ -68,7 +68,10 @@ pub const ENTRIES: &[Entry] = &[
         c.each(Double, |row| (row.float(0) / row.float(1)).floor())
     }),
     entry("fmod(a double, b double)", "The remainder, with the sign of `b`. | fmod(-5, 3) => 1.0", |c| {
-        c.each(Double, |row| row.float(0) - row.float(1) * (row.float(0) / row.float(1)).floor())
+        c.each(Double, |row| match row.float(0) % row.float(1) {
+            rest if rest != 0.0 && (rest < 0.0) != (row.float(1) < 0.0) => rest + row.float(1),
+            rest => rest,
+        })
     }),
     entry("isnan(x double)", "Whether it is NaN. | isnan(0 / 0) => true", |c| {
         c.each(Boolean, |row| row.float(0).is_nan())
@@ -176,13 +179,20 @@ impl Rounding {
     /// `unit` is ten to the power of the number of digits, which are `before` the point or after it.
     #[inline(always)]
     fn float_to(self, x: f64, unit: f64, before: bool) -> f64 {
-        let rounded = if before { self.float(x / unit) * unit } else { self.float(x * unit) / unit };
-        if rounded.is_finite() {
-            rounded
-        } else if before && x.is_finite() {
-            0.0
-        } else {
-            x
+        /// From here on, doubles are whole numbers.
+        const WHOLE: f64 = (1u64 << (f64::MANTISSA_DIGITS - 1)) as f64;
+        let scaled = if before { x / unit } else { x * unit };
+        let mut whole = self.float(scaled);
+        if (whole - scaled).abs() == 0.5 && matches!(self, Self::HalfAway | Self::HalfEven) {
+            // Scaling may have rounded onto the half, as 0.15, which is held as slightly less, does onto 1.5.
+            let lost = if before { scaled.mul_add(-unit, x) } else { x.mul_add(unit, -scaled) };
+            whole = if lost == 0.0 { whole } else { (scaled + 0.5f64.copysign(lost)).copysign(x) };
+        }
+        match whole {
+            _ if scaled.abs() >= WHOLE || scaled.is_nan() => x,
+            0.0 => whole,
+            _ if before => whole * unit,
+            _ => whole / unit,
         }
     }
 

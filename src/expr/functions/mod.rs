@@ -12,6 +12,8 @@ mod keys;
 mod like;
 mod list_args;
 mod lists;
+#[cfg(test)]
+mod manual;
 mod maths;
 mod operators;
 mod regexes;

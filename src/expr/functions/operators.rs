@@ -9,7 +9,7 @@ use crate::expr::rows::{Output, Rows};
 use crate::expr::{ArithmeticOp, Expr, Op};
 use crate::vector::DataType::{self, *};
 use crate::vector::simd::{self, simd};
-use crate::vector::{Int, MAX_PRECISION, Physical, Scalar, Values, Vector, with_width};
+use crate::vector::{Int, MAX_PRECISION, Physical, Scalar, Values, Vector, int_bounds, with_width};
 
 pub const ENTRIES: &[Entry] = &[
     entry("+ add(a number, b number)", "The sum. Overflow is an error. | 1.5 + 2 => 3.5", |c| {
@@ -45,7 +45,10 @@ pub const ENTRIES: &[Entry] = &[
         },
     ),
     entry("% mod(a number, b number)", "The remainder, with the sign of `a`. | -7 % 4 => -3", |c| {
-        let ty = unified_type(&c.args)?;
+        let ty = match unified_type(&c.args)? {
+            Decimal { .. } if rescaled_digits(&c) > MAX_PRECISION => Double,
+            ty => ty,
+        };
         let c = c.cast_all(&ty)?;
         if is_exact_number(&ty) { divide_integers(c, true) } else { c.each(ty, |row| row.float(0) % row.float(1)) }
     }),
@@ -91,13 +94,18 @@ fn arithmetic(op: ArithmeticOp, args: Vec<Expr>, ty: DataType) -> Result<Expr> {
     Ok(Expr::new(Op::Arithmetic(op), args, ty).folded())
 }
 
+/// The digits that hold either of two exact numbers at the greater of their scales.
+fn rescaled_digits(c: &Call) -> u8 {
+    whole_digits(&c.ty(0)).max(whole_digits(&c.ty(1))) + c.ty(0).scale().max(c.ty(1).scale())
+}
+
 fn add(c: Call, op: ArithmeticOp) -> Result<Expr> {
     let ty = arithmetic_type(&c.args)?;
     if !matches!(ty, Decimal { .. }) {
         return arithmetic(op, c.cast_all(&ty)?.args, ty);
     }
     let scale = c.ty(0).scale().max(c.ty(1).scale());
-    let ty = decimal(whole_digits(&c.ty(0)).max(whole_digits(&c.ty(1))) + scale + 1, scale);
+    let ty = decimal(rescaled_digits(&c) + 1, scale);
     let rescaled =
         |arg: &Expr| if arg.ty.scale() == scale { Ok(arg.clone()) } else { cast(arg.clone(), &ty, c.settings) };
     arithmetic(op, c.args.iter().map(rescaled).collect::<Result<_>>()?, ty)
@@ -191,6 +199,13 @@ fn divide_by_constant(values: &Values, divisor: i128, remainder: bool) -> Option
         Values::I32(ints) => Some(divide!(ints, i32, u32, u64).into()),
         Values::I64(ints) if remainder => Some(Values::narrowest(divide!(ints, i64, u64, u128))),
         Values::I64(ints) => Some(divide!(ints, i64, u64, u128).into()),
+        Values::I128(ints) => {
+            // Hashes, which are unsigned, are the usual wide values.
+            let (divisor, (least, greatest)) = (u64::try_from(divisor).ok()?, int_bounds(ints)?);
+            u64::try_from(least).and(u64::try_from(greatest)).ok()?;
+            let divide = |&int: &i128| i128::from(if remainder { int as u64 % divisor } else { int as u64 / divisor });
+            Some(Values::narrowest(ints.iter().map(divide).collect()))
+        }
         _ => None,
     }
 }

@@ -21,12 +21,12 @@ use crate::vector::{Lists, Vector};
 pub const ENTRIES: &[Entry] = &[
     entry(
         "regexp_matches regexp_like(s text, pattern text, options text?)",
-        "Whether any part matches. The options are `i` (ignore case), `s` (`.` matches a line break) and `l` (plain text). | regexp_matches('Keel', '^k', 'i') => true",
+        "`~`: whether any part matches. The options are `i` (ignore case), `s` (`.` matches a line break) and `l` (plain text). | regexp_matches('Keel', '^k', 'i') => true",
         |c| test(c, false),
     ),
     entry(
         "regexp_full_match(s text, pattern text, options text?)",
-        "`~` and SIMILAR TO: whether all of `s` matches. | regexp_full_match('keel', 'ke+') => false",
+        "SIMILAR TO: whether all of `s` matches. | regexp_full_match('keel', 'ke+') => false",
         |c| test(c, true),
     ),
     entry(
@@ -54,7 +54,10 @@ pub const ENTRIES: &[Entry] = &[
         "Every match, or a group of each. | regexp_extract_all('a1 b22', '\\d+') => [1, 22]",
         |mut c| {
             c.args.resize(c.args.len().max(3), int_literal(0));
-            search(c, 3, List(Text.into()), |regex, row, out| {
+            search(c.fallible(), 3, List(Text.into()), |regex, row, out| {
+                if row.int(2) >= regex.captures_len() as i64 {
+                    return Err(error!(Value, "the pattern has no group {}", row.int(2)));
+                }
                 let mut matches = regex.captures_iter(row.bytes(0)).filter(|groups| is_whole(row, &groups.get_match()));
                 matches
                     .try_for_each(|groups| groups.get(row.int(2) as usize).map(|found| found.as_bytes()).push_to(out))

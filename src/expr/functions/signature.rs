@@ -3,7 +3,8 @@
 //! A signature is `name alias...(parameter kind, ...)`. A kind that ends in `?` is optional, and one that ends in
 //! `*` takes any number of arguments.
 
-use crate::expr::cast::{cast, is_zoned};
+use super::dates::whole_micros;
+use crate::expr::cast::{cast, is_nanos, is_zoned};
 use crate::expr::coerce::is_text_literal;
 use crate::expr::{Expr, number_literal};
 use crate::settings::Settings;
@@ -59,9 +60,11 @@ fn fit(arg: &Expr, kind: &str, settings: &Settings) -> Option<(u32, Expr)> {
         "double" => (*ty == Double, ty.is_numeric(), Double),
         "date" => (*ty == Date, false, Date),
         "time" => (*ty == Time, false, Time),
+        "timestamp_ns" => (is_nanos(ty), false, TimestampNs),
+        "timestamp" if is_nanos(ty) => return Some((1, whole_micros(arg.clone()))),
         "timestamp" => {
             let target = if is_zoned(ty) { TimestampTz } else { Timestamp };
-            (*ty == target, *ty == Date || ty.is_timestamp(), target)
+            (*ty == target, *ty == Date, target)
         }
         "interval" => (*ty == Interval, false, Interval),
         "list" => (matches!(ty, List(_)), false, List(Null.into())),

@@ -40,7 +40,16 @@ pub const ENTRIES: &[Entry] = &[
         "concat_ws(separator text, first any, others any*)",
         "As concat, with a separator. | concat_ws('-', 1, NULL, 2) => 1-2",
         |c| {
-            c.cast_all(&Text)?
+            let joined = |arg: &Expr| {
+                if matches!(arg.ty, List(_)) {
+                    c.bind("array_to_string", [arg.clone(), c.arg(0)])
+                } else {
+                    Ok(arg.clone())
+                }
+            };
+            let args = c.args.iter().map(joined).collect::<Result<_>>()?;
+            c.with_args(args)
+                .cast_all(&Text)?
                 .seeing_nulls()
                 .writes(Text, |row, out| (!row.is_null(0)).then(|| join(row, 1, row.bytes(0), out)))
         },

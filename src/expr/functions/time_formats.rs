@@ -9,8 +9,8 @@ use crate::error::{Result, error};
 use crate::expr::Expr;
 use crate::expr::calendar::*;
 use crate::expr::cast::format::{write_offset, write_padded};
-use crate::expr::cast::is_zoned;
 use crate::expr::cast::parse_time::Cursor;
+use crate::expr::cast::{is_nanos, is_zoned};
 use crate::expr::rows::Row;
 use crate::vector::DataType::*;
 use crate::vector::{Lists, Vector};
@@ -19,6 +19,11 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "strftime(t timestamp, format text)",
         "Writes by a format of `%Y %y %m %b %B %d %a %A %j %H %I %p %M %S %f %g %n %z %Z %G %V %u %w %U %W %c %x %X`; `%-d` drops zeros. | strftime(DATE '2024-03-05', '%-d %b %Y') => 5 Mar 2024",
+        strftime,
+    ),
+    entry(
+        "strftime(t timestamp_ns, format text)",
+        "The same. | strftime(make_timestamp_ns(1), '%n') => 000000001",
         strftime,
     ),
     entry(
@@ -108,9 +113,13 @@ fn name_of(c: Call, format: &str) -> Result<Expr> {
 fn strftime(mut c: Call) -> Result<Expr> {
     let zone = c.zone_of(0)?;
     let zone_name = if is_zoned(&c.ty(0)) { c.settings.time_zone.clone() } else { String::new() };
+    let ticks = if is_nanos(&c.ty(0)) { 1000 } else { 1 };
     let write = move |row: Row, pieces: &[Piece], out: &mut Vec<u8>| match row.int(0) {
         at if is_infinite(at) => out.extend_from_slice(&b"-infinity"[usize::from(at > 0)..]),
-        at => write(pieces, zone.to_local(at), zone.offset(at), &zone_name, out),
+        at => {
+            let (micros, nanos) = (at.div_euclid(ticks), at.rem_euclid(ticks));
+            write(pieces, (zone.to_local(micros), nanos), zone.offset(micros), &zone_name, out)
+        }
     };
     match c.constant_text(1).map(pieces).transpose()? {
         Some(pieces) => c.writes(Text, move |row, out| write(row, &pieces, out)),
@@ -118,7 +127,7 @@ fn strftime(mut c: Call) -> Result<Expr> {
     }
 }
 
-fn write(pieces: &[Piece], local: i64, offset: i64, zone_name: &str, out: &mut Vec<u8>) {
+fn write(pieces: &[Piece], (local, nanos): (i64, i64), offset: i64, zone_name: &str, out: &mut Vec<u8>) {
     let (days, time) = split(local);
     let date = Civil::of(days);
     for &piece in pieces {
@@ -138,7 +147,7 @@ fn write(pieces: &[Piece], local: i64, offset: i64, zone_name: &str, out: &mut V
             b'z' => write_offset(out, offset),
             b'Z' => out.extend(zone_name.bytes()),
             _ => {
-                let number = number(letter, date, days, time);
+                let number = number(letter, date, days, time) + if letter == b'n' { nanos } else { 0 };
                 out.extend((number < 0).then_some(b'-'));
                 write_padded(out, number.unsigned_abs(), if padded && number >= 0 { width(letter) } else { 1 });
             }
