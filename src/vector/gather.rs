@@ -29,7 +29,7 @@ pub fn take<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
 /// As [`take`], but four-byte values are shuffled out of registers where they are few, or the rows lie close.
 pub fn take_numbers<T: Pod>(values: &[T], rows: &[u32]) -> Vec<T> {
     #[cfg(target_arch = "x86_64")]
-    if size_of::<T>() == 4 && align_of::<T>() == 4 && simd::has_avx512() {
+    if size_of::<T>() == 4 && align_of::<T>() == 4 && simd::has_avx512() && avx512::suits(values.len(), rows) {
         check_bounds(rows, values.len());
         // SAFETY: the instructions were just detected, and every row checked.
         return unsafe { avx512::take(values, rows) };
@@ -80,6 +80,12 @@ mod avx512 {
 
     /// The most words that are held in registers.
     const SMALL_TABLE: usize = 128;
+
+    /// Whether the words can be shuffled, judging by a few runs of sixteen rows. Others would have to be gathered.
+    pub fn suits(words: usize, rows: &[u32]) -> bool {
+        let is_close = |run: &[u32; 16]| run.iter().fold(0, |far, row| far | row.wrapping_sub(run[0])) < 64;
+        words <= SMALL_TABLE || rows.as_chunks().0.iter().take(6).all(is_close)
+    }
 
     /// Picks from `32 * PAIRS` words by the low bits of each index.
     #[inline]

@@ -7,8 +7,13 @@ use arrow::buffer::BooleanBuffer;
 
 use super::damaged;
 use super::padded::{Padded, u32_at, varint};
-use super::unpack::Unpacker;
+use super::unpack::{self, OUTPUT_SLACK, Unpacker};
 use crate::error::Result;
+use crate::vector::gather;
+use crate::vector::simd::{self, simd};
+
+/// Where more than one value in this many is wanted, it is cheaper to unpack them all.
+const DENSE: usize = 3;
 
 /// Some of the values of a page, by their numbers in it.
 #[derive(Clone)]
@@ -52,39 +57,25 @@ enum Run {
 pub struct Hybrid {
     data: Padded,
     unpacker: Unpacker,
-    /// The current run, the numbers of its values, and where the next one starts.
+    cursor: Cursor,
+}
+
+/// The current run, the numbers of its values, and where the next one starts.
+#[derive(Clone)]
+struct Cursor {
     run: Run,
     values: Range<usize>,
     next_offset: usize,
 }
 
-impl Hybrid {
-    pub fn new(data: Padded, width: u8) -> Result<Self> {
-        if width > 32 {
-            return Err(damaged(format_args!("dictionary codes are {width} bits wide")));
-        }
-        Ok(Self { data, unpacker: Unpacker::new(width.into()), run: Run::Repeated(0), values: 0..0, next_offset: 0 })
-    }
-
-    /// Bits with no run header, as plain booleans are.
-    pub fn bits(data: Padded) -> Self {
-        Self {
-            unpacker: Unpacker::new(1),
-            run: Run::Packed(0),
-            values: 0..data.len() * 8,
-            next_offset: data.len(),
-            data,
-        }
-    }
-
+impl Cursor {
     /// Moves to the run that holds value number `index`.
     #[inline(always)]
-    fn seek(&mut self, index: usize) -> Result<()> {
-        let width = self.unpacker.width();
+    fn seek(&mut self, index: usize, data: &[u8], padded: &[u8], width: usize) -> Result<()> {
         while index >= self.values.end {
-            let header = varint(&self.data, &mut self.next_offset).and_then(|header| u32::try_from(header).ok());
+            let header = varint(data, &mut self.next_offset).and_then(|header| u32::try_from(header).ok());
             let header = header.ok_or_else(|| damaged("a page has fewer values than its header says"))? as usize;
-            let (start, left) = (self.next_offset, self.data.len() - self.next_offset);
+            let (start, left) = (self.next_offset, data.len() - self.next_offset);
             let count = if header & 1 == 1 {
                 let bytes = header / 2 * width;
                 (self.run, self.next_offset) = (Run::Packed(start), start + bytes);
@@ -92,71 +83,96 @@ impl Hybrid {
                 if bytes <= left { header / 2 * 8 } else { left * 8 / width }
             } else {
                 let bytes = width.div_ceil(8);
-                let value = u64::from(u32_at(self.data.with_padding(), start)) & ((1 << (8 * bytes)) - 1);
-                (self.run, self.next_offset) = (Run::Repeated(value as u32), start + bytes);
+                let value = (u64::from(u32_at(padded, start)) & ((1 << (8 * bytes)) - 1)) as u32;
+                (self.run, self.next_offset) = (Run::Repeated(value), start + bytes);
                 if bytes <= left { header / 2 } else { 0 }
             };
             self.values = self.values.end..self.values.end + count;
         }
         Ok(())
     }
+}
 
-    pub fn read(&mut self, wanted: &Wanted) -> Result<Vec<u32>> {
-        // The kernels store whole registers, and one more number may stand for NULL.
-        let mut out = Vec::with_capacity(wanted.len() + 17);
-        match *wanted {
-            Wanted::Run(ref run) => self.read_run(run.clone(), &mut out)?,
-            Wanted::Picked { places, shift } => self.read_picked(places, shift, &mut out)?,
+impl Hybrid {
+    pub fn new(data: Padded, width: u8) -> Result<Self> {
+        if width > 32 {
+            return Err(damaged(format_args!("dictionary codes are {width} bits wide")));
         }
-        Ok(out)
+        let cursor = Cursor { run: Run::Repeated(0), values: 0..0, next_offset: 0 };
+        Ok(Self { data, unpacker: Unpacker::new(width.into()), cursor })
+    }
+
+    /// Bits with no run header, as plain booleans are.
+    pub fn bits(data: Padded) -> Self {
+        let cursor = Cursor { run: Run::Packed(0), values: 0..data.len() * 8, next_offset: data.len() };
+        Self { data, unpacker: Unpacker::new(1), cursor }
+    }
+
+    /// At least one value is wanted.
+    pub fn read(&mut self, wanted: &Wanted) -> Result<Vec<u32>> {
+        let span = wanted.span();
+        match *wanted {
+            Wanted::Picked { places, shift } if places.len() * DENSE < span.len() => {
+                simd!(self.read_picked(places, shift))
+            }
+            Wanted::Picked { places, .. } => {
+                let first = places[0];
+                let indexes = simd!(simd::collect(places.iter().map(move |place| place - first)));
+                Ok(gather::take_numbers(&self.read(&Wanted::Run(span))?, &indexes))
+            }
+            Wanted::Run(_) => simd!(self.read_run(span)),
+        }
     }
 
     pub fn read_booleans(&mut self, wanted: &Wanted) -> Result<Vec<i32>> {
         Ok(self.read(wanted)?.into_iter().map(|bit| i32::from(bit != 0)).collect())
     }
 
-    fn read_run(&mut self, mut run: Range<usize>, out: &mut Vec<u32>) -> Result<()> {
+    #[inline(always)]
+    fn read_run(&mut self, mut run: Range<usize>) -> Result<Vec<u32>> {
+        let (data, padded, unpacker) = (&*self.data, self.data.with_padding(), self.unpacker);
+        let (mut cursor, mut out) = (self.cursor.clone(), Vec::with_capacity(run.len() + OUTPUT_SLACK));
         while !run.is_empty() {
-            self.seek(run.start)?;
-            let count = self.values.end.min(run.end) - run.start;
-            match self.run {
-                Run::Repeated(value) => out.resize(out.len() + count, value),
-                Run::Packed(start) => {
-                    self.unpacker.run(&self.data.with_padding()[start..], run.start - self.values.start, count, out);
-                }
+            cursor.seek(run.start, data, padded, unpacker.width())?;
+            let count = cursor.values.end.min(run.end) - run.start;
+            match cursor.run {
+                Run::Repeated(value) => unpack::repeat(value, count, &mut out),
+                Run::Packed(start) => unpacker.run(&padded[start..], run.start - cursor.values.start, count, &mut out),
             }
             run.start += count;
         }
-        Ok(())
+        self.cursor = cursor;
+        Ok(out)
     }
 
-    fn read_picked(&mut self, mut places: &[u32], shift: u32, out: &mut Vec<u32>) -> Result<()> {
+    #[inline(always)]
+    fn read_picked(&mut self, mut places: &[u32], shift: u32) -> Result<Vec<u32>> {
+        let (data, padded, unpacker) = (&*self.data, self.data.with_padding(), self.unpacker);
+        let (mut cursor, mut out) = (self.cursor.clone(), Vec::with_capacity(places.len() + OUTPUT_SLACK));
         while let Some(first) = places.first() {
-            self.seek(first.wrapping_add(shift) as usize)?;
-            let count = match self.run {
+            cursor.seek(first.wrapping_add(shift) as usize, data, padded, unpacker.width())?;
+            let (len, shift) = (cursor.values.len(), shift.wrapping_sub(cursor.values.start as u32));
+            let count = match cursor.run {
                 Run::Repeated(value) => {
-                    let near = &places[..places.len().min(self.values.len())];
-                    let count = near.partition_point(|place| (place.wrapping_add(shift) as usize) < self.values.end);
-                    out.resize(out.len() + count, value);
+                    let count = places.iter().take_while(|place| (place.wrapping_add(shift) as usize) < len).count();
+                    unpack::repeat(value, count, &mut out);
                     count
                 }
-                Run::Packed(start) => {
-                    let shift = shift.wrapping_sub(self.values.start as u32);
-                    self.unpacker.pick(&self.data.with_padding()[start..], self.values.len(), places, shift, out)
-                }
+                Run::Packed(start) => unpacker.pick(&padded[start..], len, places, shift, &mut out),
             };
             places = &places[count..];
         }
-        Ok(())
+        self.cursor = cursor;
+        Ok(out)
     }
 
     /// The first `rows` levels of one bit each, as a validity; `None` if they are one run of ones.
     pub fn into_validity(mut self, rows: usize) -> Result<Option<BooleanBuffer>> {
         let mut valid = BooleanBufferBuilder::new(0);
         while valid.len() < rows {
-            self.seek(valid.len())?;
-            let count = self.values.end.min(rows) - valid.len();
-            match self.run {
+            self.cursor.seek(valid.len(), &self.data, self.data.with_padding(), 1)?;
+            let count = self.cursor.values.end.min(rows) - valid.len();
+            match self.cursor.run {
                 Run::Repeated(1) if count == rows => return Ok(None),
                 Run::Repeated(level @ 0..=1) => valid.append_n(count, level == 1),
                 Run::Repeated(_) => return Err(damaged("a definition level is too large")),

@@ -35,6 +35,7 @@ impl Padded {
         Self { bytes: [bytes, &[0; PADDING]].concat().into(), len: bytes.len() }
     }
 
+    #[inline]
     pub fn with_padding(&self) -> &[u8] {
         &self.bytes
     }
@@ -59,6 +60,7 @@ impl Padded {
 impl std::ops::Deref for Padded {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
@@ -76,7 +78,7 @@ pub fn u32_at(bytes: &[u8], offset: usize) -> u32 {
 }
 
 /// Reads an unsigned LEB128 number and moves `offset` past it.
-#[inline]
+#[inline(always)]
 pub fn varint(bytes: &[u8], offset: &mut usize) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {

@@ -165,16 +165,20 @@ fn strided<T: Copy>(stride: usize, wanted: &Wanted, decode: impl Fn(usize) -> T)
 fn narrowed(data: &[u8], wanted: &Wanted) -> Values {
     let Wanted::Run(run) = wanted else { return Values::narrowest(fixed(data, wanted, i64::from_le_bytes)) };
     let values = &data.as_chunks::<8>().0[run.clone()];
-    let mut narrow = Vec::with_capacity(values.len());
-    let fits = simd!(values.chunks(1024).all(
-        #[inline(always)]
-        |part| {
-            let high_bits = part.iter().fold(0, |bits, &raw| bits | u64::from_le_bytes(raw).wrapping_add(1 << 31));
-            narrow.extend(part.iter().map(|&raw| i64::from_le_bytes(raw) as i32));
-            high_bits >> 32 == 0
+    if i32::try_from(i64::from_le_bytes(values[0])).is_ok() {
+        let (narrow, high_bits) = simd!({
+            let mut high_bits = 0;
+            let narrow = simd::collect(values.iter().map(|&raw| {
+                high_bits |= u64::from_le_bytes(raw).wrapping_add(1 << 31);
+                i64::from_le_bytes(raw) as i32
+            }));
+            (narrow, high_bits >> 32)
+        });
+        if high_bits == 0 {
+            return narrow.into();
         }
-    ));
-    if fits { narrow.into() } else { fixed(data, wanted, i64::from_le_bytes).into() }
+    }
+    fixed(data, wanted, i64::from_le_bytes).into()
 }
 
 fn micros(wide: Vec<i128>) -> Result<Values> {

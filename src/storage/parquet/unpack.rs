@@ -7,6 +7,20 @@ use super::padded::{PADDING, bytes_at};
 #[cfg(target_arch = "x86_64")]
 const SIMD_WIDTH: usize = 25;
 
+/// The kernels store whole registers, several at a time, so that a short run takes no branch on its length.
+pub const OUTPUT_SLACK: usize = 64;
+
+/// Appends `value` `count` times.
+#[inline(always)]
+pub fn repeat(value: u32, count: usize, out: &mut Vec<u32>) {
+    out.reserve(count + OUTPUT_SLACK);
+    for slots in &mut out.spare_capacity_mut().as_chunks_mut::<OUTPUT_SLACK>().0[..count.div_ceil(OUTPUT_SLACK)] {
+        *slots = [std::mem::MaybeUninit::new(value); OUTPUT_SLACK];
+    }
+    // SAFETY: at least `count` spare slots were just written.
+    unsafe { out.set_len(out.len() + count) };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kernels {
     Scalar,
@@ -36,6 +50,7 @@ impl Unpacker {
         Self { width, kernels }
     }
 
+    #[inline]
     pub fn width(self) -> usize {
         self.width
     }
@@ -47,10 +62,10 @@ impl Unpacker {
     }
 
     /// Appends `count` numbers, starting with number `first`.
-    #[inline]
+    #[inline(always)]
     pub fn run(self, packed: &[u8], first: usize, count: usize, out: &mut Vec<u32>) {
         assert!((first + count) * self.width / 8 + PADDING <= packed.len());
-        out.reserve(count + 16);
+        out.reserve(count + OUTPUT_SLACK);
         match self.kernels {
             Kernels::Scalar => out.extend((first..first + count).map(|index| self.one(packed, index))),
             // SAFETY: `new` detected the instructions and checked the width; the input and output have their slack.
@@ -64,7 +79,7 @@ impl Unpacker {
 
     /// Appends the number at each of the ascending `places`, plus `shift` with wrapping, until one is not below
     /// `count`. Returns how many it appended.
-    #[inline]
+    #[inline(always)]
     pub fn pick(self, packed: &[u8], count: usize, places: &[u32], shift: u32, out: &mut Vec<u32>) -> usize {
         assert!(count * self.width / 8 + PADDING <= packed.len());
         let before = out.len();
@@ -95,6 +110,7 @@ mod x86 {
 
     /// # Safety
     /// The conditions that [`super::Unpacker::run`] checks.
+    #[inline]
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi")]
     pub unsafe fn run_avx512(packed: &[u8], width: usize, first: usize, count: usize, out: &mut Vec<u32>) {
         let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
@@ -102,12 +118,18 @@ mod x86 {
         let bits = _mm512_add_epi32(bits, _mm512_set1_epi32((first * width % 8) as i32));
         let (bytes, shifts) = (byte_numbers(bits), _mm512_and_si512(bits, _mm512_set1_epi32(7)));
         let mask = _mm512_set1_epi32((1 << width) - 1);
-        // SAFETY: each load starts within the numbers and each store within the count, and both have their slack.
+        // SAFETY: the loop passes the count by less than 64 numbers, which the slack of both sides covers.
         unsafe {
             let (from, to) = (packed.as_ptr().add(first * width / 8), out.as_mut_ptr().add(out.len()));
-            for step in 0..count.div_ceil(16) {
-                let words = _mm512_permutexvar_epi8(bytes, _mm512_loadu_si512(from.add(step * 2 * width).cast()));
-                _mm512_storeu_si512(to.add(step * 16).cast(), _mm512_and_si512(_mm512_srlv_epi32(words, shifts), mask));
+            for round in 0..count.div_ceil(64) {
+                for part in 0..4 {
+                    let step = 4 * round + part;
+                    let words = _mm512_permutexvar_epi8(bytes, _mm512_loadu_si512(from.add(step * 2 * width).cast()));
+                    _mm512_storeu_si512(
+                        to.add(step * 16).cast(),
+                        _mm512_and_si512(_mm512_srlv_epi32(words, shifts), mask),
+                    );
+                }
             }
             out.set_len(out.len() + count);
         }
@@ -115,6 +137,7 @@ mod x86 {
 
     /// # Safety
     /// The conditions that [`super::Unpacker::run`] checks.
+    #[inline]
     #[target_feature(enable = "avx2")]
     pub unsafe fn run_avx2(packed: &[u8], width: usize, first: usize, count: usize, out: &mut Vec<u32>) {
         // Bytes are shuffled within halves, so the upper four numbers have a load of their own.
@@ -142,6 +165,7 @@ mod x86 {
     ///
     /// # Safety
     /// The conditions that [`super::Unpacker::pick`] checks.
+    #[inline]
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi,bmi1,bmi2")]
     pub unsafe fn pick_avx512(
         packed: &[u8],

@@ -7,6 +7,8 @@
 
 use std::arch::x86_64::*;
 
+use crate::vector::simd::prefetch;
+
 /// The input blocks that are decoded together. Each gives less than 1.5 KiB, so places in their output fit 16 bits.
 const BLOCKS: usize = 32;
 /// A tag takes at least two bytes. There is room to load and store whole registers at the end.
@@ -106,7 +108,8 @@ impl Decoder {
     pub fn decode(&mut self, input: &[u8], left: usize, out: &mut [u8], written: usize) -> Option<(usize, usize)> {
         assert!(left + INPUT_SLACK <= input.len() && out.len() < AWKWARD as usize);
         let len = out.len().checked_sub(OUTPUT_SLACK)?;
-        let read = self.find_tags(input, left, &mut out[len + OVERSHOOT..]);
+        let (page, scratch) = out.split_at_mut(len + OVERSHOOT);
+        let read = self.find_tags(input, left, scratch, &page[written..]);
         let bytes = self.measure()?;
         let mix = self.find_sources(written, len + OVERSHOOT)?;
         if read > left || written + bytes > len {
@@ -120,14 +123,17 @@ impl Decoder {
     /// Lists the tags, copies their blocks to `scratch`, and returns the bytes that they take.
     #[inline]
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi,popcnt")]
-    fn find_tags(&mut self, input: &[u8], left: usize, scratch: &mut [u8]) -> usize {
+    fn find_tags(&mut self, input: &[u8], left: usize, scratch: &mut [u8], unwritten: &[u8]) -> usize {
         const LOW_BYTES: u64 = 0x5555_5555_5555_5555;
         let (mut entry, mut at, mut count) = (_mm512_setzero_si512(), 0, 0);
         loop {
             let bytes = &input[at..at + 128];
             // SAFETY: each load lies within the slice.
-            let [block, second, third] =
-                [0, 1, 2].map(|skip| unsafe { _mm512_loadu_si512(bytes[skip..].as_ptr().cast()) });
+            let load = |skip: usize| unsafe { _mm512_loadu_si512(bytes[skip..].as_ptr().cast()) };
+            let (block, second, third) = (load(0), load(1), load(2));
+            prefetch(input, at + 64 * BLOCKS);
+            prefetch(unwritten, 2 * at);
+            prefetch(unwritten, 2 * at + 64);
             let limit = (left - at).min(64);
             let (places, exit, not_last) = follow_tags(block, entry, limit as u8);
             let after = _mm512_mask_permutexvar_epi8(_mm512_permutexvar_epi8(places, third), LOW_BYTES, places, second);
@@ -161,7 +167,8 @@ impl Decoder {
     fn measure(&mut self) -> Option<usize> {
         let splat = |word: i16| _mm512_set1_epi16(word);
         let (mut total, mut void) = (_mm512_setzero_si512(), 0);
-        for at in (0..=self.count / 32).map(|step| step * 32) {
+        for step in 0..self.count / 32 + 1 {
+            let at = step * 32;
             let (tags, after) = (self.tags.load(at), self.offsets.load(at));
             let (is_copy, is_short) = (_mm512_test_epi16_mask(tags, splat(3)), _mm512_test_epi16_mask(tags, splat(1)));
             let upper = _mm512_srli_epi16::<2>(tags);
@@ -188,7 +195,8 @@ impl Decoder {
     fn find_sources(&mut self, written: usize, scratch: usize) -> Option<Mix> {
         let splat = |word: usize| _mm512_set1_epi16(word as i16);
         let (mut mix, mut invalid, mut chains) = (Mix::default(), 0, Chains::new());
-        for at in (0..self.count.div_ceil(32)).map(|step| step * 32) {
+        for step in 0..self.count.div_ceil(32) {
+            let at = step * 32;
             let (lengths, offsets, targets) = (self.tags.load(at), self.offsets.load(at), self.targets.load(at));
             let is_copy = _mm512_mask_test_epi16_mask(self.present(at), offsets, offsets);
             invalid |=
@@ -199,11 +207,12 @@ impl Decoder {
             mix.awkward += awkward.count_ones();
             let origins =
                 _mm512_mask_mov_epi16(self.places.load(at), is_copy, chains.starts(is_copy, lengths, offsets, targets));
-            let [origins, offsets] =
-                [origins, offsets].map(|words| [_mm512_castsi512_si256(words), _mm512_extracti64x4_epi64::<1>(words)]);
-            for (half, slots) in self.sources[at..at + 32].chunks_exact_mut(16).enumerate() {
-                let [literal, copy, flag] =
-                    [scratch + 1, written, AWKWARD as usize].map(|base| _mm512_set1_epi32(base as i32));
+            let halves = |words| [_mm512_castsi512_si256(words), _mm512_extracti64x4_epi64::<1>(words)];
+            let (origins, offsets, base) =
+                (halves(origins), halves(offsets), |base: usize| _mm512_set1_epi32(base as i32));
+            for half in 0..2 {
+                let slots = &mut self.sources[at + 16 * half..][..16];
+                let (literal, copy, flag) = (base(scratch + 1), base(written), base(AWKWARD as usize));
                 let bases = _mm512_mask_blend_epi32((is_copy >> (16 * half)) as u16, literal, copy);
                 let distances =
                     _mm512_sub_epi32(_mm512_cvtepu16_epi32(origins[half]), _mm512_cvtepu16_epi32(offsets[half]));
