@@ -16,7 +16,7 @@ pub fn are_below(rows: &[u32], len: usize) -> bool {
 /// Panics unless every row number is below `len`.
 #[inline]
 pub fn check_bounds(rows: &[u32], len: usize) {
-    assert!(are_below(rows, len), "a row is not among {len}");
+    assert!(are_below(rows, len), "row {} is not among {len}", rows.iter().max().unwrap_or(&0));
 }
 
 /// `values[row]` for each row. The loop is left scalar: hardware gathers are slower on most processors.
