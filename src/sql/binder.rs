@@ -8,7 +8,7 @@ use sqlparser::tokenizer::Location;
 use super::cte::Cte;
 use super::limits::{MAX_NODES, check_depth, with_stack};
 use super::scope::Scope;
-use super::text::point_at;
+use super::text::{is_placed, point_at};
 use crate::error::{Error, Result, error};
 use crate::expr::{self, Expr};
 use crate::plan::{Column, Plan, PlanRef, Planner, SharedId};
@@ -60,7 +60,7 @@ impl<'a> Binder<'a> {
         let allowed = check_depth(self.whole.depth).and_then(|()| self.spend(1));
         let bound = allowed.and_then(|()| with_stack(0, || bind(self)));
         self.whole.depth -= 1;
-        bound.map_err(|error| self.at(place(), error))
+        bound.map_err(|error| if is_placed(&error) { error } else { self.at(place(), error) })
     }
 
     pub fn at(&self, place: impl Into<Option<Location>>, error: Error) -> Error {

@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use sqlparser::ast::Expr;
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
-use sqlparser::keywords::{Keyword, RESERVED_FOR_TABLE_ALIAS};
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
@@ -49,7 +49,15 @@ impl Dialect for Grammar {
     /// POSITIONAL is kept from being an alias, which would turn such a join into another.
     fn is_table_alias(&self, word: &Keyword, parser: &mut Parser) -> bool {
         let positional = parser.get_current_token().to_string().eq_ignore_ascii_case("positional");
-        !positional && !RESERVED_FOR_TABLE_ALIAS.contains(word)
+        !positional && (matches!(word, Keyword::VIEW | Keyword::FORMAT) || !RESERVED_FOR_TABLE_ALIAS.contains(word))
+    }
+
+    fn is_column_alias(&self, word: &Keyword, _: &mut Parser) -> bool {
+        matches!(word, Keyword::VIEW | Keyword::EXCLUDE | Keyword::VALUES) || !RESERVED_FOR_COLUMN_ALIAS.contains(word)
+    }
+
+    fn supports_left_associative_joins_without_parens(&self) -> bool {
+        false
     }
 
     /// Without this, a fault inside one of these would be reported as if the word were a column's name.
@@ -83,7 +91,7 @@ impl Dialect for Grammar {
             StringConcat | Tilde | TildeAsterisk | ExclamationMarkTilde | ExclamationMarkTildeAsterisk => {
                 OTHER_OPERATOR
             }
-            Colon => 0,
+            Colon | CaretAt | Overlap | Sharp | ExclamationMark => 0,
             _ => return None,
         }))
     }
@@ -105,7 +113,7 @@ impl Dialect for Grammar {
         supports_bitwise_shift_operators supports_comma_separated_trim supports_comment_optimizer_hint
         supports_cte_materialization supports_dictionary_syntax supports_filter_during_aggregation
         supports_from_first_select supports_group_by_expr supports_group_by_with_modifier
-        supports_in_unparenthesized_expr supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
+        supports_in_empty_list supports_in_unparenthesized_expr supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
         supports_named_fn_args_with_assignment_operator supports_nested_comments supports_notnull_operator
         supports_numeric_literal_underscores supports_order_by_all supports_parens_around_table_factor
         supports_select_wildcard_except supports_select_wildcard_exclude supports_select_wildcard_rename

@@ -290,6 +290,8 @@ impl<'a> Binder<'a> {
             B::PGRegexMatch | B::PGRegexNotMatch => (*op == B::PGRegexNotMatch, "regexp_matches"),
             B::PGLikeMatch | B::PGNotLikeMatch => (*op == B::PGNotLikeMatch, "like"),
             B::PGILikeMatch | B::PGNotILikeMatch => (*op == B::PGNotILikeMatch, "ilike"),
+            B::AtArrow => (false, "list_has_all"),
+            B::ArrowAt => return self.call_on("list_has_all", [right, left]),
             _ => (false, symbol.as_str()),
         };
         Ok(negated_if(negated, self.call_on(name, [left, right])?))

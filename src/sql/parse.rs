@@ -4,13 +4,13 @@
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::dialect::Grammar;
 use super::limits::{MAX_DEPTH, MAX_STATEMENT_BYTES, too_deep, with_stack};
 use super::statement::{OnExisting, Statement};
 use super::text::{offset, point_at, statement_end};
-use super::tokens::tokenize;
+use super::tokens::{subqueries, tokenize};
 use crate::error::{Error, Result, error, suggestion};
 
 /// One statement, which can be bound any number of times.
@@ -124,9 +124,8 @@ fn parse_one(text: &str) -> Result<Option<Parsed>> {
         return Ok(None);
     }
     let count = tokens.len();
-    let parser = Parser::new(&Grammar).with_recursion_limit(2 * MAX_DEPTH).with_tokens_with_locations(tokens);
-    let mut reader = Reader { parser, text };
-    let syntax = with_stack(count, || reader.whole_statement()).map_err(|fault| reader.explain_fault(fault))?;
+    let mut reader = Reader::new(tokens, text);
+    let syntax = with_stack(count, || reader.whole_statement().map_err(|fault| reader.explain_fault(fault)))?;
     Ok(Some(Parsed { text: text.into(), syntax, parameters, tokens: count }))
 }
 
@@ -159,20 +158,40 @@ fn refuse<T>(message: &str, place: Location) -> Read<T> {
     Err(ParserError::ParserError(format!("{message}{place}")))
 }
 
-impl Reader<'_> {
-    /// The parser gives the place only as the end of its message.
-    fn explain_fault(&self, fault: ParserError) -> Error {
-        let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = fault else {
-            return too_deep();
+impl<'a> Reader<'a> {
+    fn new(tokens: Vec<TokenWithSpan>, text: &'a str) -> Self {
+        Self {
+            parser: Parser::new(&Grammar).with_recursion_limit(2 * MAX_DEPTH).with_tokens_with_locations(tokens),
+            text,
+        }
+    }
+
+    /// When a subquery fails, the parser tries it as something else and reports only that. So the subqueries up to
+    /// and around the reported place are parsed again alone, to find the true fault.
+    fn explain_fault(self, fault: ParserError) -> Error {
+        let Some((message, place)) = self.placed(fault) else { return too_deep() };
+        let (text, tokens) = (self.text, self.parser.into_tokens());
+        let own_fault = |tokens: &[TokenWithSpan]| {
+            let mut reader = Reader::new(tokens.to_vec(), text);
+            reader.parser.parse_query().err().and_then(|fault| reader.placed(fault))
         };
+        let starts_by = |limit| subqueries(&tokens).filter(move |tokens| tokens[0].span.start <= limit);
+        let reach = starts_by(place).filter_map(|tokens| Some(tokens.last()?.span.start)).max();
+        let inner = reach.and_then(|reach| starts_by(reach).find_map(own_fault));
+        let (message, place) = inner.unwrap_or((message, place));
+        let message = message.replace("Expected:", "expected").replace("found: EOF", "found the end");
+        point_at(error!(Sql, "syntax error: {}", message.replace("found:", "found")), text, place)
+    }
+
+    /// The parser gives the place only as the end of its message. `None` if the fault is that of too much nesting.
+    fn placed(&self, fault: ParserError) -> Option<(String, Location)> {
+        let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = fault else { return None };
         let placed = message.rsplit_once(" at Line: ").and_then(|(message, place)| {
             let (line, column) = place.split_once(", Column: ")?;
-            Some((message, Location::new(line.parse().ok()?, column.parse().ok()?)))
+            Some((message.to_owned(), Location::new(line.parse().ok()?, column.parse().ok()?)))
         });
         let unplaced = if message.ends_with("EOF") { Location::empty() } else { self.place() };
-        let (message, place) = placed.unwrap_or((&message, unplaced));
-        let message = message.replace("Expected:", "expected").replace("found: EOF", "found the end");
-        point_at(error!(Sql, "syntax error: {}", message.replace("found:", "found")), self.text, place)
+        Some(placed.unwrap_or((message, unplaced)))
     }
 
     fn place(&self) -> Location {

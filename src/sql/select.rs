@@ -39,16 +39,7 @@ impl Selected {
 
 impl<'a> Binder<'a> {
     pub fn select(&mut self, select: &'a ast::Select, tail: Tail<'a>) -> Result<PlanRef> {
-        refuse_clauses(&[
-            (select.top.is_some(), "TOP"),
-            (select.into.is_some(), "SELECT INTO"),
-            (!select.lateral_views.is_empty(), "LATERAL VIEW"),
-            (select.prewhere.is_some(), "PREWHERE"),
-            (!select.connect_by.is_empty(), "CONNECT BY"),
-            (!select.cluster_by.is_empty(), "CLUSTER BY"),
-            (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
-            (!select.sort_by.is_empty(), "SORT BY"),
-        ])?;
+        refuse_clauses(&[(select.into.is_some(), "SELECT INTO"), (!select.lateral_views.is_empty(), "LATERAL VIEW")])?;
         let mut hints = self.hints(&select.optimizer_hints);
         let from = self.from(&select.from, &mut hints)?;
         let scope = Scope { windows: &select.named_window, ..Scope::over(from.bindings) };

@@ -72,10 +72,14 @@ pub fn offset(text: &str, place: Location) -> usize {
     column.map_or(text.len(), |(at, _)| line_start + at)
 }
 
+pub fn is_placed(error: &Error) -> bool {
+    error.to_string().contains(PLACE_HEADING)
+}
+
 /// Adds the line of `text` with a caret under `place`, unless the error already points somewhere.
 pub fn point_at(error: Error, text: &str, place: Location) -> Error {
     const SHOWN_EACH_SIDE: usize = 60;
-    if error.to_string().contains(PLACE_HEADING) {
+    if is_placed(&error) {
         return error;
     }
     let (before, after) = text.split_at(offset(text, place));

@@ -18,13 +18,36 @@ pub fn tokenize(text: &str) -> Result<(Vec<TokenWithSpan>, usize)> {
         .map_err(|fault| point_at(error!(Sql, "syntax error: {}", fault.message), text, fault.location))?;
     check_brackets(&tokens)?;
     join_power_signs(&mut tokens);
-    for TokenWithSpan { token, .. } in &mut tokens {
-        if let Token::EscapedStringLiteral(value) = token {
-            *token = Token::SingleQuotedString(std::mem::take(value));
-        }
-    }
+    tokens.iter_mut().for_each(|token| simplify(&mut token.token));
     let parameters = number_parameters(&mut tokens, text)?;
     Ok((with_select_lists(with_descriptions_as_calls(tokens)), parameters))
+}
+
+/// Makes ordinary names of the keywords of other dialects, and an ordinary text of one with escapes.
+fn simplify(token: &mut Token) {
+    use Keyword::*;
+    const FOREIGN_WORDS: &[Keyword] = &[
+        CLUSTER, CONNECT, DISTRIBUTE, DIV, GLOB, GLOBAL, MATCH, MEMBER, MINUS, OPEN, OPERATOR, OUTPUT, PREWHERE,
+        SAMPLE, SETTINGS, SORT, START, TOP, XOR,
+    ];
+    match token {
+        Token::Word(word) if FOREIGN_WORDS.contains(&word.keyword) => word.keyword = NoKeyword,
+        Token::EscapedStringLiteral(value) => *token = Token::SingleQuotedString(std::mem::take(value)),
+        _ => {}
+    }
+}
+
+/// The tokens of each subquery with its brackets, the inner before the outer.
+pub fn subqueries(tokens: &[TokenWithSpan]) -> impl Iterator<Item = &[TokenWithSpan]> {
+    let mut open = Vec::new();
+    let inside = move |(at, next): (usize, &TokenWithSpan)| {
+        open.extend((next.token == Token::LParen).then_some(at));
+        (next.token == Token::RParen).then(|| open.pop()).flatten().map(|start| &tokens[start..=at])
+    };
+    tokens.iter().enumerate().filter_map(inside).filter(|inside| {
+        let first = inside[1..].iter().map(|next| &next.token).find(|token| !matches!(token, Token::Whitespace(_)));
+        matches!(first, Some(Token::Word(word)) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH))
+    })
 }
 
 /// Adds the `SELECT *` that the parser needs between a leading FROM and the clauses after it.
