@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo};
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
 
 use super::binder::unsupported;
+use super::dialect::Grammar;
 use super::limits::check_depth;
 use crate::error::{Result, error, suggestion};
 use crate::vector::{DataType, Field, MAX_PRECISION};
@@ -40,6 +43,15 @@ const NAMES: &[(DataType, &[&str])] = &[
 
 pub fn bind_type(ty: &ast::DataType) -> Result<DataType> {
     bind_at(ty, 0)
+}
+
+/// The type that a text spells, as in the options of `read_csv`.
+pub fn type_named(text: &str) -> Result<DataType> {
+    let parsed = Parser::new(&Grammar).try_with_sql(text).and_then(|mut parser| {
+        let ty = parser.parse_data_type()?;
+        parser.expect_token(&Token::EOF).map(|_| ty)
+    });
+    bind_type(&parsed.map_err(|_| error!(Sql, "there is no type \"{text}\""))?)
 }
 
 fn bind_at(ty: &ast::DataType, depth: usize) -> Result<DataType> {

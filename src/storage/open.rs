@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::format::{Format, format_extension};
 use super::input::{Input, LocalFile};
 use super::many_files::ManyFiles;
-use super::options::OptionValue;
+use super::options::{OptionValue, TypeNamed};
 use super::parquet::ParquetTable;
 use super::{ReadOptions, Table, csv, ipc, json, listing, range};
 use crate::error::{Result, error, suggestion};
@@ -40,6 +40,7 @@ pub fn table_function(
     name: &str,
     args: Vec<Expr>,
     named: Vec<(String, Expr)>,
+    type_named: TypeNamed,
     context: &Arc<Context>,
 ) -> Result<Arc<dyn Table>> {
     let Some(&(name, function)) = FUNCTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
@@ -55,9 +56,9 @@ pub fn table_function(
         (Function::Read(format), [paths]) if paths.ty.item().as_ref().unwrap_or(&paths.ty) == &DataType::Text => {
             let mut options = ReadOptions { format: Some(format), ..ReadOptions::default() };
             for (name, value) in &named {
-                options.set(&OptionValue::of_constant(name, value, context)?)?;
+                options.set(&OptionValue::of_constant(name, value, type_named, context)?)?;
             }
-            open_paths(&OptionValue::of_constant("a path", paths, context)?.items, &options, context)
+            open_paths(&OptionValue::of_constant("a path", paths, type_named, context)?.items, &options, context)
         }
         (Function::Read(_), _) => {
             Err(error!(Sql, "{name} takes a path or a list of paths, and then options as name = value"))

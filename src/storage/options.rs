@@ -50,19 +50,24 @@ pub struct TextOptions {
     pub types_in_order: Vec<DataType>,
 }
 
+/// Reads a type as SQL spells it.
+pub type TypeNamed = fn(&str) -> Result<DataType>;
+
 /// An option's value as words: one, a list, or the values of `keys`.
 pub struct OptionValue {
     pub name: String,
     pub items: Vec<String>,
     keys: Vec<String>,
+    /// The items as names of types.
+    types: Result<Vec<DataType>>,
 }
 
 impl OptionValue {
     pub fn new(name: String, items: Vec<String>) -> Self {
-        Self { name, items, keys: Vec::new() }
+        Self { name, items, keys: Vec::new(), types: Ok(Vec::new()) }
     }
 
-    pub fn of_constant(name: &str, constant: &Expr, context: &Arc<Context>) -> Result<Self> {
+    pub fn of_constant(name: &str, constant: &Expr, type_named: TypeNamed, context: &Arc<Context>) -> Result<Self> {
         let null = || error!(Sql, "{name} cannot be NULL");
         let words = |values: &Vector, ty: &DataType| {
             let batch = Batch::new(vec![values.clone()], values.len());
@@ -81,7 +86,8 @@ impl OptionValue {
             }
             ty => (Vec::new(), words(&value, ty)?),
         };
-        Ok(Self { name: name.into(), items, keys })
+        let types = items.iter().map(|item| type_named(item)).collect();
+ Ok(Self { name: name.into(), items, keys, types })
     }
 
     pub fn wants(&self, what: &str) -> Error {
@@ -123,15 +129,11 @@ impl OptionValue {
         self.byte().ok().filter(|byte| among.contains(byte)).ok_or_else(|| self.wants(names))
     }
 
-    fn types(&self) -> Result<Vec<DataType>> {
-        self.items.iter().map(|name| type_named(name)).collect()
-    }
-
     fn named_types(&self) -> Result<Vec<(String, DataType)>> {
         if self.keys.is_empty() {
             return Err(self.wants("names with types, as in {'id': 'BIGINT'}"));
         }
-        Ok(self.keys.iter().cloned().zip(self.types()?).collect())
+        Ok(self.keys.iter().cloned().zip(self.types.clone()?).collect())
     }
 }
 
@@ -187,7 +189,7 @@ const OPTIONS: &[(&str, &[Format], Setter)] = &[
         Ok(())
     }),
     ("types dtypes column_types", TEXT, |options, value| match value.keys.is_empty() {
-        true => value.types().map(|types| options.text.types_in_order = types),
+        true => value.types.clone().map(|types| options.text.types_in_order = types),
         false => value.named_types().map(|types| options.text.types_by_name = types),
     }),
     ("delim sep delimiter", CSV, set!(text.delimiter = |value| Some(value.byte()?))),
@@ -221,61 +223,6 @@ fn encoding(value: &OptionValue) -> Result<&'static Encoding> {
     let label = value.text()?.to_lowercase().replace("latin-", "latin");
     Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or_else(|| value.wants("a name such as 'utf-16' or 'latin-1'"))
-}
-
-fn type_named(name: &str) -> Result<DataType> {
-    use DataType::*;
-    let name = name.trim().to_uppercase();
-    if let Some(digits) =
-        name.strip_prefix("DECIMAL(").or(name.strip_prefix("NUMERIC(")).and_then(|rest| rest.strip_suffix(')'))
-    {
-        let (precision, scale) = digits.split_once(',').unwrap_or((digits, "0"));
-        return match (precision.trim().parse(), scale.trim().parse()) {
-            (Ok(precision @ 1..=crate::vector::MAX_PRECISION), Ok(scale)) if scale <= precision => {
-                Ok(Decimal { precision, scale })
-            }
-            _ => Err(error!(Sql, "{name} is not a valid type")),
-        };
-    }
-    if let Some(item) = name.strip_suffix("[]").filter(|item| !item.ends_with("[][][][]")) {
-        return Ok(List(type_named(item)?.into()));
-    }
-    let plain = [
-        Boolean,
-        TinyInt,
-        SmallInt,
-        Integer,
-        BigInt,
-        HugeInt,
-        UTinyInt,
-        USmallInt,
-        UInteger,
-        UBigInt,
-        Float,
-        Double,
-        Date,
-        Time,
-        Timestamp,
-        TimestampTz,
-        TimestampNs,
-        Interval,
-        Text,
-        Binary,
-        Uuid,
-    ];
-    let aliases = [
-        ("BOOL", Boolean),
-        ("INT", Integer),
-        ("REAL", Float),
-        ("TEXT", Text),
-        ("STRING", Text),
-        ("DATETIME", Timestamp),
-        ("TIMESTAMPTZ", TimestampTz),
-        ("DECIMAL", Decimal { precision: 18, scale: 3 }),
-    ];
-    let types: Vec<_> =
-        plain.map(|ty| (ty.to_string(), ty)).into_iter().chain(aliases.map(|(name, ty)| (name.into(), ty))).collect();
-    choose("type", &name, &types.iter().map(|(name, ty)| (name.as_str(), ty)).collect::<Vec<_>>()).cloned()
 }
 
 impl TextOptions {
