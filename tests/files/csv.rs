@@ -24,6 +24,8 @@ fn saved_forms_read_as_the_clean_file() {
         format!("\u{feff}{CLEAN}"),
         format!("Sales report\nExported by: Zoë, Finance\n\n{CLEAN}"),
         format!("Sales report,,,,\n,,,,\n{CLEAN}"),
+        format!("Order,,Values,,\n{CLEAN}"),
+        CLEAN.replace(',', ", ").replace(" Zoë", "\"Zoë\""),
         format!("sep=;\n{semicolons}"),
         semicolons.replace('.', ","),
         semicolons.replace('.', ",").replace("1234,5", "1.234,5"),

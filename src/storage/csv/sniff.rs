@@ -123,13 +123,19 @@ fn best_sample(text: &[u8], delimiter: Option<u8>, prefer_tabs: bool, options: &
     samples.max_by_key(|(score, _)| *score).expect("there is a candidate").1
 }
 
-/// Whether a space follows every delimiter that has anything after it.
+/// Whether a space follows every delimiter that has anything but a quote after it.
 fn is_padded(text: &[u8], dialect: Dialect) -> bool {
     let records = Records::find(text, Dialect { padded: true, ..dialect }, false);
     let fields =
         records.lines().take(SAMPLE_LINES).flat_map(|line| line.skip(1)).map(|field| &text[records.field(field)]);
-    let mut fields = fields.filter(|field| !field.is_empty()).peekable();
+    let mut fields = fields.filter(|field| field.first().is_some_and(|&first| Some(first) != dialect.quote)).peekable();
     dialect.delimiter != b' ' && fields.peek().is_some() && fields.all(|field| field[0] == b' ')
+}
+
+fn is_typed(cell: &[u8], rules: &Rules) -> bool {
+    let mut evidence = Evidence::new(rules);
+    evidence.admit(cell, rules);
+    evidence.is_typed()
 }
 
 impl Sample {
@@ -183,11 +189,14 @@ impl Sample {
         let (width, agreeing) = self.usual_width();
         let in_table = |line: &Line| self.width(line) == width;
         let used = self.lines.iter().filter(|line| in_table(line)).map(|line| line.used).max().unwrap_or(0);
-        let Some(first) = self.lines.iter().position(|line| in_table(line) && line.used == used) else { return 0 };
+        let filled = |line: &Line| line.cells.iter().filter(|cell| !cell.is_empty()).count();
+        let is_full = |line: &Line| in_table(line) && line.used == used && 2 * filled(line) > used;
+        let Some(first) = self.lines.iter().position(is_full) else { return 0 };
         let above = &self.lines[..first];
         // Spreadsheets pad a title with delimiters.
         let is_title = |line: &Line| line.used <= 1 && (!in_table(line) || width > 2 || line.used == 0);
-        let is_short = |line: &Line| !in_table(line) || line.used <= width.div_ceil(2).max(2);
+        let is_words = !self.lines[first].cells.iter().any(|cell| is_typed(cell, rules));
+        let is_short = |line: &Line| !in_table(line) || is_title(line) || filled(line) <= width.div_ceil(2).max(2) && is_words;
         let has_titles = match self.heads_typed_columns(first, rules, options) {
             Some(true) => above.iter().all(is_short),
             None => above.iter().all(is_title) && agreeing > first.max(1),
@@ -214,16 +223,11 @@ impl Sample {
     }
 
     fn has_header(&self, first: usize, rules: &Rules, options: &TextOptions) -> bool {
-        let is_typed = |cell: &Vec<u8>| {
-            let mut evidence = Evidence::new(rules);
-            evidence.admit(cell, rules);
-            evidence.is_typed()
-        };
         let cells = &self.lines[first].cells;
         let is_named = |cell: &Vec<u8>| options.names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(cell));
         self.heads_typed_columns(first, rules, options).unwrap_or_else(|| match self.lines.len() - first {
             _ if !options.names.is_empty() => cells.iter().any(is_named),
-            1 => !cells.iter().any(is_typed),
+            1 => !cells.iter().any(|cell| is_typed(cell, rules)),
             _ => true,
         })
     }
