@@ -57,6 +57,7 @@ impl Civil {
     }
 
     /// The date, if these parts name one.
+    #[inline(always)]
     pub fn checked(year: i64, month: i64, day: i64) -> Option<i32> {
         let date = Self { year: year.try_into().ok()?, month: month.try_into().ok()?, day: day.try_into().ok()? };
         if !(1..=12).contains(&month) || !(1..=date.month_length()).contains(&date.day) {

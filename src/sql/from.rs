@@ -219,7 +219,8 @@ impl<'a> Binder<'a> {
         })?;
         if args.iter().chain(named.iter().map(|(_, value)| value)).all(|arg| arg.as_literal().is_some()) {
             let (key, context) = (format!("{name}{args:?}{named:?}"), &self.planner.context);
-            let table = self.open_once(key, || storage::table_function(&name, args, named, super::types::type_named, context))?;
+            let table =
+                self.open_once(key, || storage::table_function(&name, args, named, super::types::type_named, context))?;
             return Ok(self.scan(table, &name));
         }
         if !matches!(name.as_str(), "range" | "generate_series") || !named.is_empty() {

@@ -87,7 +87,7 @@ impl OptionValue {
             ty => (Vec::new(), words(&value, ty)?),
         };
         let types = items.iter().map(|item| type_named(item)).collect();
- Ok(Self { name: name.into(), items, keys, types })
+        Ok(Self { name: name.into(), items, keys, types })
     }
 
     pub fn wants(&self, what: &str) -> Error {

@@ -8,10 +8,15 @@ const NAMES: [&str; 7] = ["t.parquet", "t.arrow", "t.csv", "t.tsv", "t.csv.gz", 
 fn rows_come_back_as_they_were_and_in_order() {
     let folder = Folder::empty();
     let texts = "['', null, ' a', 'x,\"y\";', 'two' || chr(10) || chr(13), '=1+1', 'back\\', 'NULL', 'é' || chr(9)]";
-    let query = format!("select i, i / 7 as x, date '2025-01-01' + i::int as d, {texts}[i % 9 + 1] as s from range(3000) t(i)");
+    let query =
+        format!("select i, i / 7 as x, date '2025-01-01' + i::int as d, {texts}[i % 9 + 1] as s from range(3000) t(i)");
     let rows = folder.rows(&query);
     for name in NAMES {
-        assert_eq!(folder.rows(&format!("set batch_rows = 64; copy ({query}) to '{name}'; from '{name}'")), rows, "{name}");
+        assert_eq!(
+            folder.rows(&format!("set batch_rows = 64; copy ({query}) to '{name}'; from '{name}'")),
+            rows,
+            "{name}"
+        );
     }
     assert_eq!(folder.files("").len(), NAMES.len());
 }
@@ -28,7 +33,10 @@ fn typed_formats_keep_every_type() {
         assert_eq!(folder.rows(&format!("copy ({query} where false) to '{name}'; select k from '{name}'")), "");
     }
     folder.rows(&format!("copy (select c, j, k, 'q\"' as \"a\"\"\" from ({query})) to 't.json'"));
-    assert_eq!(folder.read("t.json"), "{\"c\":1.25,\"j\":[{\"k\":[1,null]},null],\"k\":{\"x\":1},\"a\\\"\":\"q\\\"\"}\n");
+    assert_eq!(
+        folder.read("t.json"),
+        "{\"c\":1.25,\"j\":[{\"k\":[1,null]},null],\"k\":{\"x\":1},\"a\\\"\":\"q\\\"\"}\n"
+    );
     folder.fails("copy (select -interval 1 day) to 't.parquet'", "cannot hold");
 }
 
@@ -51,18 +59,23 @@ fn a_failure_leaves_the_target_as_it_was() {
     let folder = Folder::with(&[("t.csv", "old"), ("in/k=0/old.csv", "v\n1\n")]);
     let before = folder.files("");
     let query = "select i % 2 as k, (case when i < 150000 then '1' else 'x' end)::int as v from range(150001) t(i)";
-    for target in ["'t.csv'", "'new.parquet'", "'new' (partition_by k)", "'in' (partition_by k, overwrite_partitions)"] {
+    for target in ["'t.csv'", "'new.parquet'", "'new' (partition_by k)", "'in' (partition_by k, overwrite_partitions)"]
+    {
         folder.fails(&format!("copy ({query}) to {target}"), "cannot convert");
         assert_eq!(folder.files(""), before);
     }
     assert_eq!(folder.path("").read_dir().unwrap().count(), 2);
-    assert_eq!(folder.rows("copy (select v + 1 as v from 'in') to 't.csv'; copy (from 't.csv') to 't.csv'; from 't.csv'"), "2\n");
+    assert_eq!(
+        folder.rows("copy (select v + 1 as v from 'in') to 't.csv'; copy (from 't.csv') to 't.csv'; from 't.csv'"),
+        "2\n"
+    );
 }
 
 #[test]
 fn a_folder_with_data_is_refused_appended_to_or_partly_replaced() {
     let folder = Folder::empty();
-    let copy = |rows, more| format!("copy (from (values {rows}) t(k, v)) to 'out' (format parquet, partition_by (k){more})");
+    let copy =
+        |rows, more| format!("copy (from (values {rows}) t(k, v)) to 'out' (format parquet, partition_by (k){more})");
     folder.rows(&copy("('../a', 1), ('b', 2), (null, 3), ('NULL', 4)", ""));
     folder.fails(&copy("('b', 5)", ""), "already holds data");
     folder.rows(&copy("('b', 5)", ", append"));

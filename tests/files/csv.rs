@@ -87,7 +87,11 @@ fn quoted_line_breaks_survive_any_cut() {
     });
     let rows: String = rows.collect();
     let text = format!("id,note\n{rows}").into_bytes();
-    let folder = Folder::with(&[("t.csv.gz", gzip(&text)), ("t.csv.zst", zstd::encode_all(&text[..], 1).unwrap()), ("t.csv", text)]);
+    let folder = Folder::with(&[
+        ("t.csv.gz", gzip(&text)),
+        ("t.csv.zst", zstd::encode_all(&text[..], 1).unwrap()),
+        ("t.csv", text),
+    ]);
     for name in ["t.csv", "t.csv.gz", "t.csv.zst"] {
         for batch_rows in [1, 3, 4096] {
             assert_eq!(folder.rows(&format!("set batch_rows = {batch_rows}; from '{name}'")), rows, "{name}");
@@ -98,11 +102,16 @@ fn quoted_line_breaks_survive_any_cut() {
 #[test]
 fn a_malformed_row_is_named_by_file_and_line() {
     let good = format!("a,b\n{}", "1,\"two\nlines\"\n".repeat(500));
-    for (bad, cause) in [("1,2,3\n", "expected 2 fields"), ("1\n", "expected 2 fields"), ("1,\"open\n", "a quote is never closed")] {
+    for (bad, cause) in
+        [("1,2,3\n", "expected 2 fields"), ("1\n", "expected 2 fields"), ("1,\"open\n", "a quote is never closed")]
+    {
         let text = format!("{good}{bad}{}", "2,x\n".repeat(500));
         let folder = Folder::with(&[("t.csv.gz", gzip(text.as_bytes())), ("t.csv", text.into())]);
         for name in ["t.csv", "t.csv.gz"] {
-            folder.fails(&format!("set batch_rows = 2; select count(*) from '{name}'"), &format!("'{name}', line 1002: {cause}"));
+            folder.fails(
+                &format!("set batch_rows = 2; select count(*) from '{name}'"),
+                &format!("'{name}', line 1002: {cause}"),
+            );
         }
     }
     let folder = Folder::with(&[("short.csv", "a,b\n1,2,3\n4,5,6\n"), ("t.csv", "a\n1\nx\n"), ("none.csv", "")]);
@@ -128,7 +137,11 @@ fn quotes_nulls_and_headers() {
         ("junk\n1,2\n", ", skip = 1, columns = {'x': 'TEXT', 'y': 'DOUBLE'}", "x VARCHAR, y DOUBLE", "1,2.0\n"),
     ] {
         let (folder, table) = (Folder::with(&[("t.csv", text)]), format!("read_csv('t.csv'{options})"));
-        assert_eq!((folder.columns(&table), folder.rows(&format!("from {table}"))), (columns.into(), rows.into()), "{text}");
+        assert_eq!(
+            (folder.columns(&table), folder.rows(&format!("from {table}"))),
+            (columns.into(), rows.into()),
+            "{text}"
+        );
     }
 }
 

@@ -4,7 +4,8 @@ use crate::{Folder, gzip};
 
 #[test]
 fn nested_values_and_late_keys_in_every_layout() {
-    let mut records = vec![r#"{"id": 1, "tags": ["a\n\u00e9", null], "at": {"x": 1}, "day": "2025-01-31", "v": 1}"#; 200];
+    let mut records =
+        vec![r#"{"id": 1, "tags": ["a\n\u00e9", null], "at": {"x": 1}, "day": "2025-01-31", "v": 1}"#; 200];
     records.push(r#"{"late": true, "at": {"y": [[]], "x": 0.5}, "id": 18446744073709551615, "tags": [], "v": "x"}"#);
     let (lines, array) = (records.join("\r\n\n"), format!("\u{feff}[{}]", records.join(",")));
     let folder = Folder::with(&[
@@ -17,14 +18,22 @@ fn nested_values_and_late_keys_in_every_layout() {
     for (name, _) in folder.files("") {
         let types = "id HUGEINT, tags VARCHAR[], at STRUCT(x DOUBLE, y VARCHAR[][]), day DATE, v VARCHAR, late BOOLEAN";
         assert_eq!(folder.columns(&format!("'{name}'")), types);
-        let rows = folder.rows(&format!("set batch_rows = 2; select id, tags[1], t.at.x, day, v, late from '{name}' t"));
-        assert_eq!(rows, "1,\"a\né\",1.0,2025-01-31,1,\n".repeat(200) + "18446744073709551615,,0.5,,x,true\n", "{name}");
+        let rows =
+            folder.rows(&format!("set batch_rows = 2; select id, tags[1], t.at.x, day, v, late from '{name}' t"));
+        assert_eq!(
+            rows,
+            "1,\"a\né\",1.0,2025-01-31,1,\n".repeat(200) + "18446744073709551615,,0.5,,x,true\n",
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn objects_with_data_in_their_keys_are_maps() {
-    let folder = Folder::with(&[("t.jsonl", (0..300).map(|row| format!("{{\"m\":{{\"k{row}\":{row}}}}}\n")).collect::<String>())]);
+    let folder = Folder::with(&[(
+        "t.jsonl",
+        (0..300).map(|row| format!("{{\"m\":{{\"k{row}\":{row}}}}}\n")).collect::<String>(),
+    )]);
     assert_eq!(folder.columns("'t.jsonl'"), "m MAP(VARCHAR, BIGINT)");
     assert_eq!(folder.rows("set batch_rows = 1; select sum(m['k299']) from 't.jsonl'"), "299\n");
 }

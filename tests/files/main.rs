@@ -61,7 +61,8 @@ impl Folder {
     /// The names and types of a table's columns.
     #[track_caller]
     fn columns(&self, table: &str) -> String {
-        let described = self.rows(&format!("select column_name || ' ' || column_type from (describe select * from {table})"));
+        let described =
+            self.rows(&format!("select column_name || ' ' || column_type from (describe select * from {table})"));
         described.replace('"', "").lines().collect::<Vec<_>>().join(", ")
     }
 

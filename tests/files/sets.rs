@@ -9,7 +9,8 @@ use crate::Folder;
 
 #[test]
 fn columns_are_matched_by_name_and_widened() {
-    let folder = Folder::with(&[("a.csv", "x,d\n1.50,01/02/2025\n"), ("b.csv", "D,y,x\n31/01/2025,1,none\n"), ("c.csv", "")]);
+    let folder =
+        Folder::with(&[("a.csv", "x,d\n1.50,01/02/2025\n"), ("b.csv", "D,y,x\n31/01/2025,1,none\n"), ("c.csv", "")]);
     assert_eq!(folder.rows("from '*.csv'"), "1.50,2025-02-01,\nnone,2025-01-31,1\n");
     folder.rows("copy (select 1 as n, {'p': 1} as s) to 'a.parquet'; copy (select {'q': 2} as s, 2.5 as N, 'z' as t) to 'b.parquet'");
     assert_eq!(folder.rows("select n, s.p, s.q, t from '*.parquet'"), "1.0,1,,\n2.5,,2,z\n");
@@ -40,9 +41,15 @@ fn a_folder_as_spark_writes_it() {
 
 #[test]
 fn tables_with_a_log_are_refused_by_name() {
-    for (log, name) in [("_delta_log/0.json", "Delta Lake"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/x", "Hudi")] {
+    for (log, name) in
+        [("_delta_log/0.json", "Delta Lake"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/x", "Hudi")]
+    {
         let folder = Folder::with(&[(&format!("t/{log}"), "{}"), ("t/data/k=1/a.parquet", "")]);
-        for sql in ["from 't'", "from 't/data/*/*.parquet'", "copy (select 1 k, 2 v) to 't/data' (format parquet, partition_by k, append)"] {
+        for sql in [
+            "from 't'",
+            "from 't/data/*/*.parquet'",
+            "copy (select 1 k, 2 v) to 't/data' (format parquet, partition_by k, append)",
+        ] {
             folder.fails(sql, name);
         }
     }
@@ -58,7 +65,8 @@ fn many_tiny_files_keep_their_order() {
 #[test]
 fn an_arrow_stream_may_replace_its_dictionary() {
     let batch = |words: [&str; 2]| {
-        RecordBatch::try_from_iter([("w", Arc::new(DictionaryArray::<Int8Type>::from_iter(words)) as ArrayRef)]).unwrap()
+        RecordBatch::try_from_iter([("w", Arc::new(DictionaryArray::<Int8Type>::from_iter(words)) as ArrayRef)])
+            .unwrap()
     };
     let mut writer = arrow::ipc::writer::StreamWriter::try_new(Vec::new(), &batch(["", ""]).schema()).unwrap();
     [["a", "b"], ["c", "c"]].into_iter().for_each(|words| writer.write(&batch(words)).unwrap());
@@ -76,9 +84,15 @@ fn ranges() {
         ("range(5, 5)", ""),
         ("range(null)", ""),
         ("generate_series(5, 1, -2)", "5\n3\n1\n"),
-        ("generate_series(-9223372036854775807, 9223372036854775807, 9223372036854775807)", "-9223372036854775807\n0\n9223372036854775807\n"),
+        (
+            "generate_series(-9223372036854775807, 9223372036854775807, 9223372036854775807)",
+            "-9223372036854775807\n0\n9223372036854775807\n",
+        ),
         ("range(date '2025-01-01', date '2025-01-02', interval 12 hour)", "2025-01-01 00:00:00\n2025-01-01 12:00:00\n"),
-        ("generate_series(date '2025-01-31', date '2025-02-28', interval 1 month)", "2025-01-31 00:00:00\n2025-02-28 00:00:00\n"),
+        (
+            "generate_series(date '2025-01-31', date '2025-02-28', interval 1 month)",
+            "2025-01-31 00:00:00\n2025-02-28 00:00:00\n",
+        ),
     ] {
         assert_eq!(folder.rows(&format!("from {call}")), rows, "{call}");
     }

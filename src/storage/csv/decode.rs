@@ -1,5 +1,6 @@
 //! Turns a block of CSV into the columns that a scan needs. Text values point into the block.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
@@ -9,7 +10,7 @@ use super::records::Records;
 use super::unescape::unescape;
 use crate::runtime::PoolBuffer;
 use crate::storage::text::{Decode, Fault, Reading};
-use crate::vector::{Batch, DataType, Flat, Texts, View, mask};
+use crate::vector::{Batch, DataType, Flat, INLINE_BYTES, Texts, View, mask};
 
 /// The view that stands for NULL until the validity is made.
 const NULL: u128 = u128::MAX;
@@ -19,15 +20,43 @@ pub struct CsvDecoder {
     pub readings: Vec<Arc<Reading>>,
 }
 
+/// As [`View::of`], but with one load and no branch on the length, which varies from row to row.
+#[inline(always)]
+fn view_of(text: &[u8], bytes: Range<usize>) -> u128 {
+    const KEPT: [u128; INLINE_BYTES + 2] = {
+        let (mut kept, mut len) = ([u32::MAX as u128; INLINE_BYTES + 2], 0);
+        while len <= INLINE_BYTES {
+            kept[len] = (1 << (8 * len)) - 1;
+            len += 1;
+        }
+        kept
+    };
+    let Some(&start) = text[bytes.start..].first_chunk() else {
+        return u128::of(&text[bytes.clone()], 0, bytes.start as u32);
+    };
+    let len = bytes.end - bytes.start;
+    let offset = std::hint::select_unpredictable(len > INLINE_BYTES, bytes.start, 0);
+    len as u128 | (u128::from_le_bytes(start) & KEPT[len.min(INLINE_BYTES + 1)]) << 32 | (offset as u128) << 96
+}
+
 impl CsvDecoder {
     /// One view for each row, and whether any is NULL.
     fn views(&self, text: &mut [u8], records: &Records, rows: &[Row], column: usize) -> (Vec<u128>, bool) {
         let is_text = *self.readings[column].ty() == DataType::Text;
-        let (mut views, mut quoted, mut has_nulls) = (vec![0; rows.len()], Vec::new(), false);
+        let (mut views, mut quoted, mut has_nulls) = (vec![0; rows.len()], Vec::with_capacity(rows.len()), false);
+        let (field_of, is_plain) = (records.fields_of(column), self.layout.plain_test());
         for (index, (row, view)) in rows.iter().zip(&mut views).enumerate() {
-            match self.layout.value(text, records, row, column, is_text) {
+            let cell = match field_of(row) {
+                Some(bytes) if is_plain(&text[bytes.clone()]) => {
+                    *view = view_of(text, bytes);
+                    continue;
+                }
+                Some(field) => self.layout.value(text, field, is_text),
+                None => None,
+            };
+            match cell {
                 Some(cell) if cell.is_quoted => quoted.push((index, cell.bytes)),
-                Some(cell) => *view = u128::of(&text[cell.bytes.clone()], 0, cell.bytes.start as u32),
+                Some(cell) => *view = view_of(text, cell.bytes),
                 None => (*view, has_nulls) = (NULL, true),
             }
         }
@@ -36,7 +65,7 @@ impl CsvDecoder {
             bytes.end = bytes.start + unescape(&mut text[bytes.clone()], self.layout.dialect);
         }
         for (index, bytes) in quoted {
-            views[index] = u128::of(&text[bytes.clone()], 0, bytes.start as u32);
+            views[index] = view_of(text, bytes);
         }
         (views, has_nulls)
     }

@@ -45,14 +45,21 @@ impl Dialect {
 pub type Row = Range<u32>;
 
 impl Layout {
-    /// The text of one value; `None` for NULL. Values that are not text lose the spaces around them.
+    /// What tells if a field is a value just as it stands, as most are.
     #[inline(always)]
-    pub fn value(&self, text: &[u8], records: &Records, row: &Row, column: usize, is_text: bool) -> Option<Cell> {
-        let field = row.start as usize + column;
-        if field >= row.end as usize {
-            return None;
+    pub fn plain_test(&self) -> impl Fn(&[u8]) -> bool + use<> {
+        let (quote, has_null_words) = (self.dialect.quote.unwrap_or(b' '), !self.options.nulls.is_empty());
+        #[inline(always)]
+        move |field| match (field.first(), field.last()) {
+            (Some(&first), Some(&last)) => !(has_null_words | (first == quote) | (first == b' ') | (last == b' ')),
+            _ => false,
         }
-        let mut cell = self.dialect.cell(text, records.field(field));
+    }
+
+    /// The text of a field's value; `None` for NULL. Values that are not text lose the spaces around them.
+    #[inline(always)]
+    pub fn value(&self, text: &[u8], field: Range<usize>, is_text: bool) -> Option<Cell> {
+        let mut cell = self.dialect.cell(text, field);
         let Range { start, end } = &mut cell.bytes;
         if !is_text && (text[*start] == b' ' || *start < *end && text[*end - 1] == b' ') {
             *start += text[*start..*end].iter().take_while(|&&byte| byte == b' ').count();
@@ -152,12 +159,17 @@ impl Survey for Layout {
         let records = Records::find(text, self.dialect, false);
         let rows = self.rows(text, &records)?;
         for (column, evidence) in findings.iter_mut().enumerate().filter(|_| !self.options.all_varchar) {
+            let (field_of, is_plain) = (records.fields_of(column), self.plain_test());
             for row in &rows {
                 if evidence.is_text() {
                     break;
                 }
-                if let Some(cell) = self.value(text, &records, row, column, false) {
-                    evidence.admit(&text[cell.bytes], &self.rules);
+                let value = match field_of(row) {
+                    Some(field) if is_plain(&text[field.clone()]) => Some(field),
+                    other => other.and_then(|field| self.value(text, field, false)).map(|cell| cell.bytes),
+                };
+                if let Some(value) = value {
+                    evidence.admit(&text[value], &self.rules);
                 }
             }
         }

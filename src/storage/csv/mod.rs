@@ -1,6 +1,7 @@
 //! CSV and TSV files.
 
 mod decode;
+mod lanes;
 mod layout;
 mod records;
 mod sniff;

@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use crate::vector::mask;
-use crate::vector::simd::simd;
+use super::lanes::{self, Kernel, Lanes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dialect {
@@ -36,70 +35,70 @@ struct Carry {
     escaped: u64,
 }
 
-#[inline(always)]
-fn positions_of(byte: u8, bytes: &[u8; 64]) -> u64 {
-    let mut flags = [0; 64];
-    for at in 0..64 {
-        flags[at] = if bytes[at] == byte { 0xFF } else { 0 };
-    }
-    mask::pack(&flags)
+struct Scan<'a> {
+    records: &'a mut Records,
+    text: &'a [u8],
+    dialect: Dialect,
+    carry: Carry,
 }
 
-/// Each bit becomes the XOR of itself and all lower bits.
-#[inline(always)]
-pub fn running_xor(mut bits: u64) -> u64 {
-    for shift in [1, 2, 4, 8, 16, 32] {
-        bits ^= bits << shift;
-    }
-    bits
-}
-
-impl Records {
-    /// `in_quotes` says that the text begins inside a quoted field.
-    pub fn find(text: &[u8], dialect: Dialect, in_quotes: bool) -> Self {
-        let mut records =
-            Self { starts: vec![0; 128 + text.len().min(1 << 20) / 8], lines: vec![0], after_quote: None };
-        records.scan(text, dialect, in_quotes);
-        records
-    }
-
-    fn scan(&mut self, text: &[u8], dialect: Dialect, in_quotes: bool) {
-        let (whole, rest) = text.as_chunks::<64>();
+impl Kernel for Scan<'_> {
+    #[inline(always)]
+    fn run(mut self, lanes: impl Lanes) {
+        let (whole, rest) = self.text.as_chunks::<64>();
         let mut last = [b'0'; 64];
         last[..rest.len()].copy_from_slice(rest);
-        let mut carry = Carry { inside: in_quotes.into(), may_open: 1, closed: 0, escaped: 0 };
-        simd!({
-            let mut fields = 0;
-            for index in 0..=whole.len() {
-                let bytes = whole.get(index).unwrap_or(&last);
-                let newlines = positions_of(b'\n', bytes) | positions_of(b'\r', bytes);
-                let mut ends = newlines | positions_of(dialect.delimiter, bytes);
-                if let Some(quote) = dialect.quote {
-                    let mut quotes = positions_of(quote, bytes);
-                    if let Some(escape) = dialect.escape {
-                        quotes &= !carry.escaped_by(positions_of(escape, bytes), ends);
-                    }
-                    ends &= !self.quoted(quotes, ends, &mut carry, text, index * 64, dialect);
+        let (dialect, mut fields) = (self.dialect, 0);
+        let (mut starts, mut lines) = (vec![0; 128 + self.text.len().min(1 << 20) / 8], vec![0; 128]);
+        let mut line_count = 0;
+        for index in 0..whole.len() + 1 {
+            let bytes = whole.get(index).unwrap_or(&last);
+            let mut newlines = lanes.positions_of(b'\n', bytes) | lanes.positions_of(b'\r', bytes);
+            let mut ends = newlines | lanes.positions_of(dialect.delimiter, bytes);
+            if let Some(quote) = dialect.quote {
+                let mut quotes = lanes.positions_of(quote, bytes);
+                if let Some(escape) = dialect.escape {
+                    quotes &= !self.carry.escaped_by(lanes.positions_of(escape, bytes), ends);
                 }
-                fields = self.note(ends, newlines & ends, index as u32 * 64, fields);
+                ends &= !self.quoted(lanes, quotes, ends, index * 64);
             }
-        });
+            lanes.spell_out(ends, index as u32 * 64 + 1, room_after(&mut starts, fields));
+            newlines &= ends;
+            let count = newlines.count_ones() as usize;
+            // Two at a time, since how many lines end here cannot be predicted.
+            for two in room_after(&mut lines, line_count).as_chunks_mut::<2>().0 {
+                for line in two {
+                    *line = fields as u32 + (ends & (newlines ^ newlines.wrapping_sub(1))).count_ones();
+                    newlines &= newlines.wrapping_sub(1);
+                }
+                if newlines == 0 {
+                    break;
+                }
+            }
+            (fields, line_count) = (fields + ends.count_ones() as usize, line_count + count);
+        }
+        lines.truncate(line_count + 1);
+        (self.records.starts, self.records.lines) = (starts, lines);
     }
+}
 
+/// The entries after `last`, for all that one run can add.
+#[inline(always)]
+fn room_after(entries: &mut Vec<u32>, last: usize) -> &mut [u32; 64] {
+    if entries.len() <= last + 64 {
+        entries.resize(entries.len() * 2, 0);
+    }
+    entries[last + 1..].first_chunk_mut().expect("room was just made")
+}
+
+impl Scan<'_> {
     /// The bytes inside quotes. A quote opens only at the start of a field; elsewhere, as in `5" disk`, it is plain.
     #[inline(always)]
-    fn quoted(
-        &mut self,
-        mut quotes: u64,
-        ends: u64,
-        carry: &mut Carry,
-        text: &[u8],
-        at: usize,
-        dialect: Dialect,
-    ) -> u64 {
+    fn quoted(&mut self, lanes: impl Lanes, mut quotes: u64, ends: u64, at: usize) -> u64 {
+        let Self { text, dialect, ref mut carry, .. } = *self;
         let mut padded = 0;
         let inside = loop {
-            let inside = running_xor(quotes) ^ carry.inside.wrapping_neg();
+            let inside = lanes.running_xor(quotes) ^ carry.inside.wrapping_neg();
             let plain = quotes & inside & !((quotes | ends) << 1 | carry.may_open | padded);
             if plain == 0 {
                 break inside;
@@ -114,10 +113,20 @@ impl Records {
         let closing = quotes & !inside;
         let trailing = (closing << 1 | carry.closed) & !(quotes | ends);
         if trailing != 0 {
-            self.check_trailing(trailing, text, at, dialect);
+            self.records.check_trailing(trailing, text, at, dialect);
         }
         (carry.inside, carry.may_open, carry.closed) = (inside >> 63, (quotes | ends) >> 63, closing >> 63);
         inside
+    }
+}
+
+impl Records {
+    /// `in_quotes` says that the text begins inside a quoted field.
+    pub fn find(text: &[u8], dialect: Dialect, in_quotes: bool) -> Self {
+        let mut records = Self { starts: Vec::new(), lines: Vec::new(), after_quote: None };
+        let carry = Carry { inside: in_quotes.into(), may_open: 1, closed: 0, escaped: 0 };
+        lanes::run(Scan { records: &mut records, text, dialect, carry });
+        records
     }
 
     /// Only spaces may follow a closing quote.
@@ -131,30 +140,6 @@ impl Records {
             }
             trailing &= trailing - 1;
         }
-    }
-
-    /// Adds the fields and lines that end in one run, and returns the new number of fields.
-    #[inline(always)]
-    fn note(&mut self, ends: u64, mut newlines: u64, at: u32, fields: usize) -> usize {
-        if self.starts.len() <= fields + 64 {
-            self.starts.resize(self.starts.len() * 2, 0);
-        }
-        let mut left = ends;
-        // Eight at a time whether or not there are so many, since a branch for each would be mispredicted.
-        for eight in self.starts[fields + 1..][..64].as_chunks_mut::<8>().0 {
-            for start in eight {
-                *start = at + left.trailing_zeros() + 1;
-                left &= left.wrapping_sub(1);
-            }
-            if left == 0 {
-                break;
-            }
-        }
-        while newlines != 0 {
-            self.lines.push(fields as u32 + (ends & (newlines ^ (newlines - 1))).count_ones());
-            newlines &= newlines - 1;
-        }
-        fields + ends.count_ones() as usize
     }
 
     /// The fields of each line.
@@ -172,6 +157,17 @@ impl Records {
     #[inline(always)]
     pub fn field(&self, field: usize) -> Range<usize> {
         self.bytes(field..field + 1)
+    }
+
+    /// One field of a row, or `None` if the row is shorter.
+    #[inline(always)]
+    pub fn fields_of(&self, column: usize) -> impl Fn(&Range<u32>) -> Option<Range<usize>> {
+        let starts = &self.starts[..];
+        #[inline(always)]
+        move |row| match *starts.get(row.start as usize + column..=row.end as usize)? {
+            [start, next, ..] => Some(start as usize..next as usize - 1),
+            _ => None,
+        }
     }
 
     /// The length of the whole lines.

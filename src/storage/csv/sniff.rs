@@ -196,7 +196,8 @@ impl Sample {
         // Spreadsheets pad a title with delimiters.
         let is_title = |line: &Line| line.used <= 1 && (!in_table(line) || width > 2 || line.used == 0);
         let is_words = !self.lines[first].cells.iter().any(|cell| is_typed(cell, rules));
-        let is_short = |line: &Line| !in_table(line) || is_title(line) || filled(line) <= width.div_ceil(2).max(2) && is_words;
+        let is_short =
+            |line: &Line| !in_table(line) || is_title(line) || filled(line) <= width.div_ceil(2).max(2) && is_words;
         let has_titles = match self.heads_typed_columns(first, rules, options) {
             Some(true) => above.iter().all(is_short),
             None => above.iter().all(is_title) && agreeing > first.max(1),

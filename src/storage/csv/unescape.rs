@@ -33,6 +33,8 @@ fn unescape_by_bytes(value: &mut [u8], quote: u8, escape: u8) -> usize {
 #[target_feature(enable = "avx512bw,avx512vbmi2,popcnt")]
 unsafe fn undouble_avx512(value: &mut [u8], quote: u8) -> usize {
     use std::arch::x86_64::*;
+
+    use super::lanes::{Lanes, Portable};
     let all = u64::MAX.checked_shr(64 - value.len() as u32).unwrap_or(0);
     // SAFETY: the mask covers exactly the bytes of `value`.
     let bytes = unsafe { _mm512_maskz_loadu_epi8(all, value.as_ptr().cast()) };
@@ -40,7 +42,7 @@ unsafe fn undouble_avx512(value: &mut [u8], quote: u8) -> usize {
     if quotes == 0 {
         return value.len();
     }
-    let kept = all & !(quotes & super::records::running_xor(quotes));
+    let kept = all & !(quotes & Portable.running_xor(quotes));
     // SAFETY: as above.
     unsafe { _mm512_mask_storeu_epi8(value.as_mut_ptr().cast(), all, _mm512_maskz_compress_epi8(kept, bytes)) };
     kept.count_ones() as usize

@@ -212,15 +212,19 @@ impl<'a> Tape<'a> {
     }
 }
 
-/// The first quote, backslash or line feed. Most strings are short, so the first 16 bytes are tested in place.
+/// The first quote, backslash or line feed. Most strings are short, so the first words are tested in place.
 #[inline(always)]
 fn find_special(text: &[u8]) -> Option<usize> {
-    let Some(first) = text.first_chunk::<16>() else { return memchr::memchr3(b'"', b'\\', b'\n', text) };
-    let flags = first.map(|byte| if (byte == b'"') | (byte == b'\\') | (byte == b'\n') { 0xFF } else { 0 });
-    match u128::from_le_bytes(flags) {
-        0 => memchr::memchr3(b'"', b'\\', b'\n', text),
-        found => Some(found.trailing_zeros() as usize / 8),
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    for (index, &word) in text.as_chunks::<8>().0.iter().take(4).enumerate() {
+        let unlike = |byte: u8| u64::from_le_bytes(word) ^ (ONES * u64::from(byte));
+        let zeros = |bytes: u64| bytes.wrapping_sub(ONES) & !bytes;
+        let found = (zeros(unlike(b'"')) | zeros(unlike(b'\\')) | zeros(unlike(b'\n'))) & (ONES << 7);
+        if found != 0 {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
     }
+    memchr::memchr3(b'"', b'\\', b'\n', text)
 }
 
 #[inline(always)]

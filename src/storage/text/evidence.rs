@@ -118,7 +118,9 @@ impl Evidence {
                 false
             });
         }
-        if self.moments.as_mut().is_some_and(|moments| rules.dates_given || !moments.admit(value)) {
+        if let Some(moments) = &mut self.moments
+            && (rules.dates_given || !moments.admit(value))
+        {
             self.admit_spelled(value, rules);
             is_usual = false;
         }

@@ -54,6 +54,10 @@ impl Encoder for IpcEncoder {
         self.empty_bytes
     }
 
+    fn kept_bytes(&self) -> usize {
+        size_of::<arrow::ipc::Block>()
+    }
+
     fn begin(&self, output: Output) -> io::Result<Self::File> {
         FileWriter::try_new(output, &self.schema).map_err(io::Error::other)
     }

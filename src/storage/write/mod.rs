@@ -25,7 +25,7 @@ use target::{Output, Target};
 use super::format::Format;
 use super::unique_names;
 use crate::error::{Error, Result};
-use crate::runtime::Context;
+use crate::runtime::{Context, Reservation};
 use crate::vector::{Batch, Field, Vector};
 
 /// A wave takes this fraction of the memory limit, and about twice as much again while it is encoded.
@@ -37,6 +37,9 @@ const PIECES_PER_FILE: f64 = 4.0;
 
 /// What a column of a batch takes besides its values.
 const COLUMN_BYTES: usize = 256;
+
+/// What an unfinished file takes besides what it keeps of its pieces.
+const OPEN_FILE_BYTES: usize = 10 << 10;
 
 /// One file format.
 trait Encoder: Sync {
@@ -50,6 +53,10 @@ trait Encoder: Sync {
     fn encode(&self, batches: &[Batch]) -> Result<(Self::Piece, u64)>;
     /// At least the size of a file with no rows.
     fn empty_bytes(&self) -> u64;
+    /// The memory that an unfinished file keeps for each of its pieces.
+    fn kept_bytes(&self) -> usize {
+        0
+    }
     fn begin(&self, output: Output) -> io::Result<Self::File>;
     /// Flushes the output, which gives up its descriptor.
     fn append(&self, file: &mut Self::File, piece: Self::Piece) -> io::Result<()>;
@@ -90,11 +97,13 @@ struct Series<F> {
     files: usize,
     open: Option<F>,
     open_bytes: u64,
+    /// The memory that the unfinished file takes.
+    kept_bytes: usize,
 }
 
 impl<F> Default for Series<F> {
     fn default() -> Self {
-        Self { files: 0, open: None, open_bytes: 0 }
+        Self { files: 0, open: None, open_bytes: 0, kept_bytes: 0 }
     }
 }
 
@@ -112,6 +121,7 @@ impl Job<'_> {
         let most_bytes = (self.context.memory.limit() / WAVES_IN_MEMORY).min(workers * MOST_WAVE_BYTES_PER_WORKER);
         let most_rows = if self.partitioner.splits() { usize::MAX } else { encoder.piece_rows() * workers };
         let mut partitions = BTreeMap::new();
+        let mut kept = self.context.memory.reserve("COPY", 0)?;
         let mut upcoming = next()?;
         let (mut rows, mut encoded_bytes) = (0, 0);
         while upcoming.is_some() {
@@ -138,14 +148,37 @@ impl Job<'_> {
             let piece_rows = self.piece_rows(encoder, &wave, row_bytes, upcoming.is_some());
             rows += wave.rows as u64;
             encoded_bytes += self.write_wave(encoder, wave, piece_rows, &mut partitions, upcoming.is_none())?;
+            drop(reserved);
+            self.bound_kept(encoder, &mut partitions, &mut kept)?;
         }
         if partitions.is_empty() && !self.partitioner.splits() {
             let file = self.target.create("", 0).and_then(|output| encoder.begin(output));
             file.and_then(|file| encoder.finish(file)).map_err(|cause| self.failed(cause))?;
         }
-        let open = partitions.into_values().filter_map(|series| series.open).collect();
-        self.context.map("finish files", open, |file| encoder.finish(file).map_err(|cause| self.failed(cause)))?;
+        self.finish_all(encoder, &mut partitions)?;
         Ok(rows)
+    }
+
+    fn finish_all<E: Encoder>(&self, encoder: &E, partitions: &mut BTreeMap<String, Series<E::File>>) -> Result<()> {
+        let open = partitions.values_mut().filter_map(|series| series.open.take()).collect();
+        self.context
+            .map("finish files", open, |file| encoder.finish(file).map_err(|cause| self.failed(cause)))
+            .map(drop)
+    }
+
+    /// Reserves what unfinished files keep for their footers. If that grows too large, a folder gets new files.
+    fn bound_kept<E: Encoder>(
+        &self,
+        encoder: &E,
+        partitions: &mut BTreeMap<String, Series<E::File>>,
+        kept: &mut Reservation,
+    ) -> Result<()> {
+        let bytes = partitions.values().filter(|series| series.open.is_some()).map(|series| series.kept_bytes).sum();
+        if self.options.is_folder() && bytes > 2 * self.context.memory.limit() / WAVES_IN_MEMORY {
+            self.finish_all(encoder, partitions)?;
+            return kept.resize(0);
+        }
+        kept.resize(bytes)
     }
 
     /// `row_bytes` is the encoded size of a row so far, or 0 if that is not known yet.
@@ -225,11 +258,13 @@ impl Job<'_> {
                 None => {
                     let output = self.target.create(partition, series.files)?;
                     (series.files, series.open_bytes) = (series.files + 1, encoder.empty_bytes());
+                    series.kept_bytes = if encoder.kept_bytes() > 0 { OPEN_FILE_BYTES } else { 0 };
                     series.open.insert(encoder.begin(output)?)
                 }
             };
             encoder.append(file, piece)?;
             series.open_bytes += bytes;
+            series.kept_bytes += encoder.kept_bytes();
         }
         series.open.take_if(|_| is_last).map_or(Ok(()), |file| encoder.finish(file))
     }

@@ -21,6 +21,8 @@ use crate::vector::{Batch, DataType, Field, Flat, Interval, Vector, to_arrow};
 /// 64 bytes.
 const CHUNK_FOOTER_BYTES: usize = 320;
 const PAGE_FOOTER_BYTES: usize = 200;
+/// The size in memory of the metadata and page indexes of a column chunk.
+const CHUNK_METADATA_BYTES: usize = 1200;
 const INTERVAL_BYTES: i32 = 12;
 /// Shorter batches are joined first, since each call to a column's writer has a cost of its own.
 const FEW_ROWS: usize = 512;
@@ -32,6 +34,7 @@ pub struct ParquetEncoder {
     properties: Arc<WriterProperties>,
     factory: ArrowRowGroupWriterFactory,
     row_group_rows: usize,
+    leaves: usize,
     empty_bytes: u64,
 }
 
@@ -61,6 +64,7 @@ impl ParquetEncoder {
             properties,
             factory,
             row_group_rows: options.row_group_rows,
+            leaves: converted.num_columns(),
             empty_bytes,
         })
     }
@@ -143,6 +147,10 @@ impl Encoder for ParquetEncoder {
 
     fn empty_bytes(&self) -> u64 {
         self.empty_bytes
+    }
+
+    fn kept_bytes(&self) -> usize {
+        self.leaves * CHUNK_METADATA_BYTES
     }
 
     fn begin(&self, output: Output) -> io::Result<Self::File> {
