@@ -10,7 +10,7 @@ pub struct SortKey {
     pub nulls_first: bool,
 }
 
-/// The aggregates that have an accumulator. The binder spells the others in terms of these: `avg` as a sum over a
+/// The aggregates that operators compute. The binder spells the others in terms of these: `avg` as a sum over a
 /// count, `bool_and` as a minimum, and FILTER as a CASE around the argument.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum AggregateFunction {
@@ -22,6 +22,60 @@ pub enum AggregateFunction {
     Max,
     /// Any one value that is not NULL.
     AnyValue,
+    /// Of one or two doubles, over the rows where none is NULL.
+    Statistic(Statistic),
+    /// Of doubles.
+    Product,
+    BitAnd,
+    BitOr,
+    BitXor,
+    /// Arguments: the value, and whether the row counts. The value of the first such row in the call's order.
+    First,
+    Last,
+    Quantile(Quantiles),
+    /// The most common value that is not NULL.
+    Mode,
+    /// Arguments: the value, and whether the row counts.
+    List,
+    /// Arguments: the text, and a constant separator.
+    StringAgg,
+}
+
+impl AggregateFunction {
+    /// Whether it has no state of bounded size, and so needs all of a group's rows.
+    pub fn is_holistic(&self) -> bool {
+        matches!(self, Self::Quantile(_) | Self::Mode | Self::List | Self::StringAgg)
+    }
+}
+
+/// What is made of the squares about the mean of one variable, or of the products about the means of two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Statistic {
+    /// Variance or covariance.
+    Population,
+    Sample,
+    Sum,
+    Correlation,
+    /// Of the line that predicts the first variable from the second.
+    Slope,
+    Intercept,
+    Determination,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Quantiles {
+    /// The bits of doubles from 0 to 1.
+    pub fractions: Vec<u64>,
+    /// Whether a quantile may lie between two values.
+    pub continuous: bool,
+    pub descending: bool,
+    pub as_list: bool,
+}
+
+impl std::fmt::Debug for Quantiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.fractions.iter().map(|&bits| f64::from_bits(bits))).finish()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -95,6 +149,8 @@ pub struct Frame {
 pub struct WindowCall {
     pub function: WindowFunction,
     pub args: Vec<Expr>,
+    /// The order in which an aggregate takes the rows of a frame.
+    pub order: Vec<SortKey>,
     pub frame: Frame,
     pub distinct: bool,
     pub ignore_nulls: bool,
@@ -107,7 +163,7 @@ impl WindowCall {
             FrameBound::Preceding(expr) | FrameBound::Following(expr) => Some(expr),
             _ => None,
         });
-        self.args.iter().chain(bounds)
+        self.args.iter().chain(self.order.iter().map(|key| &key.expr)).chain(bounds)
     }
 
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
@@ -115,6 +171,6 @@ impl WindowCall {
             FrameBound::Preceding(expr) | FrameBound::Following(expr) => Some(expr),
             _ => None,
         });
-        self.args.iter_mut().chain(bounds)
+        self.args.iter_mut().chain(self.order.iter_mut().map(|key| &mut key.expr)).chain(bounds)
     }
 }

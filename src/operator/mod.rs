@@ -4,6 +4,7 @@ pub mod aggregate;
 pub mod join;
 mod row_wise;
 pub mod sort;
+pub mod window;
 
 use std::ops::Range;
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use super::combine::combine;
 use super::extreme::Extreme;
+use super::moments::Moments;
+use super::pick::Pick;
 use super::sum::{Count, FloatSum, IntSum};
 use crate::error::Result;
 use crate::expr::{AggregateCall, AggregateFunction};
@@ -53,12 +56,28 @@ pub trait Accumulator: Send {
 
 pub fn accumulator(call: &AggregateCall) -> Box<dyn Accumulator> {
     let physical = call.ty.physical();
-    match call.function {
+    match &call.function {
         AggregateFunction::Count => Box::new(Count::default()),
         AggregateFunction::Sum if physical == Physical::Float => Box::new(FloatSum::default()),
         AggregateFunction::Sum => Box::new(IntSum::new(call.ty.clone())),
         AggregateFunction::Min => Box::new(Extreme::new(physical, Some(std::cmp::Ordering::Less))),
         AggregateFunction::Max => Box::new(Extreme::new(physical, Some(std::cmp::Ordering::Greater))),
         AggregateFunction::AnyValue => Box::new(Extreme::new(physical, None)),
+        AggregateFunction::Statistic(statistic) if call.args.len() == 1 => Box::new(Moments::<1>::new(*statistic)),
+        AggregateFunction::Statistic(statistic) => Box::new(Moments::<2>::new(*statistic)),
+        AggregateFunction::Product => combine(1.0, |a, b| a * b),
+        AggregateFunction::BitAnd => combine(-1i128, |a, b| a & b),
+        AggregateFunction::BitOr => combine(0i128, |a, b| a | b),
+        AggregateFunction::BitXor => combine(0i128, |a, b| a ^ b),
+        AggregateFunction::First | AggregateFunction::Last => Box::new(Pick::new(call)),
+        holistic => unreachable!("{holistic:?} has no accumulator"),
     }
+}
+
+/// An accumulator with `count` groups that may never get a row. Otherwise each group is taken to be made by one.
+pub fn seeded(call: &AggregateCall, count: usize) -> Result<Box<dyn Accumulator>> {
+    let mut seeded = accumulator(call);
+    let empty = seeded.take_states(count)?;
+    seeded.merge(Groups { ids: &Vec::from_iter(0..count as u32), count }, &empty)?;
+    Ok(seeded)
 }

@@ -5,7 +5,13 @@
 //! and spilled as any rows are.
 
 mod accumulator;
+mod combine;
 mod direct;
+mod holistic;
+mod moments;
+mod pick;
+pub mod quantile;
+pub mod stored;
 mod extreme;
 mod groups;
 mod merge;
@@ -13,6 +19,9 @@ mod partial;
 mod sum;
 mod table;
 
+pub use accumulator::{Groups, accumulator, seeded};
+pub use groups::GroupIds;
+pub use holistic::of_groups;
 pub use merge::MergeGroups;
 pub use partial::{Partial, PartialAggregate};
 

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use crate::expr::SortKey;
+use crate::expr::{SortKey, same_values};
 use crate::vector::simd::{self, simd};
-use crate::vector::{Batch, Flat, Values, Vector, float_order_key, with_ints};
+use crate::vector::{Batch, Flat, Values, Vector, float_order_key, mask, with_ints};
 
 /// A column of a batch to sort by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,11 @@ impl KeyColumn {
             flat = Arc::new(Flat::new(ordered, flat.nulls.clone()));
         }
         Self { flat, descending: key.descending, nulls_first: key.nulls_first }
+    }
+
+    /// Numbers that stand for groups.
+    pub fn of_ids(ids: &[u32]) -> Self {
+        Self::new(&bytemuck::cast_slice::<u32, i32>(ids).to_vec().into(), Key::ascending(0))
     }
 
     /// Whether `row` comes before or after a row of another column of the same key.
@@ -129,4 +134,11 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 pub fn compare_rows(keys: &[KeyColumn], row: usize, others: &[KeyColumn], other_row: usize) -> Ordering {
     let mut orders = keys.iter().zip(others).map(|(key, other)| key.compare(row, other, other_row));
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+/// Where each run of equal rows starts among `rows` rows, of which there are some, and where the last one ends.
+pub fn run_starts(columns: &[Vector], rows: usize) -> Vec<u32> {
+    let repeats = columns.iter().map(|column| same_values(&column.slice(0, rows - 1), &column.slice(1, rows - 1)));
+    let ends = repeats.reduce(|a, b| &a & &b).map_or(Vec::new(), |repeats| mask::to_rows(&!&repeats));
+    std::iter::once(0).chain(ends.into_iter().map(|last| last + 1)).chain([rows as u32]).collect()
 }

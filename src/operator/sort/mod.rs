@@ -5,6 +5,7 @@
 
 mod in_cache;
 mod key;
+mod keyed;
 mod normal;
 mod output;
 mod ranges;
@@ -14,9 +15,10 @@ mod splitters;
 mod top;
 
 pub use in_cache::sort_rows;
-pub use key::{Key, KeyColumn, key_columns};
-pub use output::sorted_morsels;
-pub use ranges::{RangeSort, Stretch};
-pub use sample::Sampler;
+pub use key::{Key, KeyColumn, compare_rows, key_columns, run_starts};
+pub use keyed::{HotGroup, KeyedWriter, Share};
+pub use output::{Deferred, sorted_morsels};
+pub use ranges::{RangeSort, Stretch, load};
+pub use sample::{Sampler, owned};
 pub use sizing::Sizing;
 pub use top::TopN;

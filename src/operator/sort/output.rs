@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::ranges::load;
 use super::{RangeSort, Stretch, key_columns, sort_rows};
 use crate::error::Result;
-use crate::runtime::Reservation;
+use crate::runtime::{Context, Reservation};
 use crate::shuffle::Shuffle;
 use crate::vector::{Batch, BatchList, Morsel};
 
@@ -23,46 +23,54 @@ pub fn sorted_morsels(
             let own = wanted.start.saturating_sub(first)..wanted.end.saturating_sub(first).min(rows.rows());
             first += rows.rows();
             if !own.is_empty() {
-                let state = State::Stored { rows, wanted: own, all_equal };
-                morsels.push(Box::new(SortedRows { sort: sort.clone(), width, state }));
+                morsels.push(sorted(sort.clone(), rows, own, all_equal, width));
             }
         }
     }
     morsels
 }
 
-struct SortedRows {
-    sort: Arc<RangeSort>,
-    width: usize,
-    state: State,
-}
-
-enum State {
-    Stored { rows: Shuffle, wanted: Range<usize>, all_equal: bool },
-    Sorted { rows: BatchList, _memory: Reservation },
-}
-
-impl Morsel for SortedRows {
-    fn next(&mut self) -> Result<Option<Batch>> {
-        let RangeSort { keys, owner, context, .. } = &*self.sort;
-        let (rows, wanted, all_equal) = match &mut self.state {
-            State::Sorted { rows, .. } => return rows.next(),
-            State::Stored { rows, wanted, all_equal } => (rows, wanted.clone(), *all_equal),
-        };
-        let (batch, memory) = load(rows, owner, context)?;
-        let mut sorted = batch.project(&Vec::from_iter(0..self.width));
+fn sorted(sort: Arc<RangeSort>, rows: Shuffle, wanted: Range<usize>, all_equal: bool, width: usize) -> Box<dyn Morsel> {
+    Deferred::morsel(rows.rows(), &sort.context.clone(), move || {
+        let (batch, memory) = load(&rows, sort.owner, &sort.context)?;
+        let mut sorted = batch.project(&Vec::from_iter(0..width));
         if !all_equal {
-            sorted = sorted.select(sort_rows(&key_columns(&batch, keys), batch.rows()));
+            sorted = sorted.select(sort_rows(&key_columns(&batch, &sort.keys), batch.rows()));
         }
-        let rows = BatchList::new([sorted.slice(wanted.start, wanted.len())], context.settings.batch_rows);
-        self.state = State::Sorted { rows, _memory: memory };
-        self.next()
+        Ok((sorted.slice(wanted.start, wanted.len()), memory))
+    })
+}
+
+type Work = Box<dyn FnOnce() -> Result<(Batch, Reservation)> + Send>;
+
+/// Rows that are made all at once by the task that reads them.
+pub struct Deferred {
+    work: Option<Work>,
+    input_rows: usize,
+    batch_rows: usize,
+    made: Option<(BatchList, Reservation)>,
+}
+
+impl Deferred {
+    pub fn morsel(
+        input_rows: usize,
+        context: &Context,
+        work: impl FnOnce() -> Result<(Batch, Reservation)> + Send + 'static,
+    ) -> Box<dyn Morsel> {
+        Box::new(Self { work: Some(Box::new(work)), input_rows, batch_rows: context.settings.batch_rows, made: None })
+    }
+}
+
+impl Morsel for Deferred {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        if let Some(work) = self.work.take() {
+            let (rows, memory) = work()?;
+            self.made = Some((BatchList::new([rows], self.batch_rows), memory));
+        }
+        self.made.as_mut().map_or(Ok(None), |(rows, _)| rows.next())
     }
 
     fn rows_left(&self) -> usize {
-        match &self.state {
-            State::Stored { rows, .. } => rows.rows(),
-            State::Sorted { rows, .. } => rows.rows_left(),
-        }
+        self.made.as_ref().map_or(self.input_rows, |(rows, _)| rows.rows_left())
     }
 }

@@ -27,6 +27,7 @@ pub struct Stretch {
     pub all_equal: bool,
 }
 
+#[derive(Clone)]
 pub struct RangeSort {
     pub keys: Vec<Key>,
     pub sizing: Sizing,
@@ -42,7 +43,7 @@ impl RangeSort {
         self.cut_further(vec![(Stretch { rows, first: 0, all_equal: self.keys.is_empty() }, sample)], wanted)
     }
 
-    /// The same for stretches in order, of any size.
+    /// The same for stretches in order, of any size, each perhaps with a sample.
     pub fn cut_further(&self, mut open: Vec<(Stretch, Option<Batch>)>, wanted: Range<usize>) -> Result<Vec<Stretch>> {
         let mut done = Vec::new();
         open.reverse();
@@ -72,10 +73,10 @@ impl RangeSort {
         let router = RangeRouter::new(sample, &self.keys, wanted);
         let ranges = self.rewrite(stretch.rows, router.all_equal.len(), |batch| {
             let ids = router.ranges(&key_columns(&batch, &self.keys));
-            (batch, Some(ids))
+            Ok((batch, Some(ids)))
         })?;
         self.context.counters.add(Counter::SortRanges, router.all_equal.len() as u64);
-        Ok(Stretch::each_of(&ranges, &router.all_equal, stretch.first))
+        Ok(Stretch::each_of(&ranges, &router.all_equal, stretch.first, self.sizing))
     }
 
     /// Keeps only the rows between two sampled ones that enclose the `wanted` places, if that drops most.
@@ -103,7 +104,7 @@ impl RangeSort {
         let kept = self.rewrite(stretch.rows.clone(), 1, |batch| {
             let places = splitters.places(&key_columns(&batch, &self.keys));
             before.fetch_add(simd!(places.iter().filter(|&&place| place < least).count()), Relaxed);
-            (batch.filter(&simd!(mask::test(&places, |place| (least <= place) & (place <= greatest)))), None)
+            Ok((batch.filter(&simd!(mask::test(&places, |place| (least <= place) & (place <= greatest)))), None))
         })?;
         let before = before.into_inner();
         let encloses = before <= wanted.start && wanted.end <= before + kept.rows();
@@ -116,14 +117,14 @@ impl RangeSort {
         &self,
         rows: Shuffle,
         partitions: usize,
-        route: impl Fn(Batch) -> (Batch, Option<Vec<u16>>) + Sync,
+        route: impl Fn(Batch) -> Result<(Batch, Option<Vec<u16>>)> + Sync,
     ) -> Result<Shuffle> {
         let writer = ShuffleWriter::new(self.owner, partitions, &self.context);
         let pieces = (0..).zip(rows.pieces()).collect();
         self.context.map(&format!("partition the rows of {}", self.owner), pieces, |(lane, piece)| {
             let (mut reader, mut sequence) = (piece.reader(&self.context), Sequence { lane, index: 0 });
             while let Some(batch) = reader.next()? {
-                let (batch, ids) = route(batch);
+                let (batch, ids) = route(batch)?;
                 if self.stable { writer.push_in_order(batch, ids, sequence) } else { writer.push(batch, ids) }?;
                 sequence.index += 1;
             }
@@ -134,15 +135,35 @@ impl RangeSort {
 }
 
 impl Stretch {
-    /// A stretch for each partition of `ranges`, which follow `first` rows.
-    pub fn each_of(ranges: &Shuffle, all_equal: &[bool], mut first: usize) -> Vec<Self> {
-        let stretches = all_equal.iter().enumerate().map(|(at, &all_equal)| {
-            let stretch = Self { rows: ranges.of_partitions(at..at + 1), first, all_equal };
+    /// The partitions of `ranges`, which follow `first` rows.
+    pub fn each_of(ranges: &Shuffle, all_equal: &[bool], mut first: usize, sizing: Sizing) -> Vec<Self> {
+        let stretches = coalesced(ranges, sizing, |at| all_equal[at]).into_iter().map(|own| {
+            let stretch = Self { all_equal: all_equal[own.start], rows: ranges.of_partitions(own), first };
             first += stretch.rows.rows();
             stretch
         });
         stretches.collect()
     }
+}
+
+/// Joins neighbouring partitions while they are no more than one piece together. One that `stands_alone` is not joined.
+pub fn coalesced(rows: &Shuffle, sizing: Sizing, stands_alone: impl Fn(usize) -> bool) -> Vec<Range<usize>> {
+    let (mut joined, mut size) = (Vec::<Range<usize>>::new(), (0, 0));
+    for at in 0..rows.partitions() {
+        let own = rows.of_partitions(at..at + 1);
+        let own = (own.rows(), own.bytes());
+        let both = (size.0 + own.0, size.1 + own.1);
+        match joined.last_mut() {
+            Some(last) if sizing.pieces(both.0, both.1) <= 1 && !stands_alone(at) && !stands_alone(at - 1) => {
+                (last.end, size) = (at + 1, both);
+            }
+            _ => {
+                joined.push(at..at + 1);
+                size = own;
+            }
+        }
+    }
+    joined
 }
 
 /// Stored rows, of which there are some, as one batch, with the memory to sort it.

@@ -1,0 +1,90 @@
+//! Aggregates over frames. A frame that crosses cuts is the end of one piece, the totals of whole pieces, and the
+//! start of another.
+
+use std::ops::Range;
+
+use super::cursor::Cursor;
+use super::fold::{Spans, finish, fold, fold_states};
+use super::frames::Frames;
+use super::holistic;
+use super::sorted::Sorted;
+use crate::error::Result;
+use crate::expr::AggregateCall;
+use crate::operator::aggregate::{Groups, accumulator};
+use crate::runtime::Reservation;
+use crate::vector::simd::{self, simd};
+use crate::vector::{Batch, Vector};
+
+/// The results of call number `index`. `memory` grows if they are of no fixed size.
+pub fn over_frames(cursor: &mut Cursor, index: usize, call: &AggregateCall, frames: &Frames, memory: &mut Reservation) -> Result<Vector> {
+    if !cursor.chain.is_cut() {
+        let (args, spans) = (arguments(call, &cursor.own)?, clipped(frames, 0..frames.starts.len(), 0..i64::MAX));
+        return match call.distinct || call.function.is_holistic() {
+            true => holistic::over_spans(call, args, &spans, memory),
+            false => finish(call, fold(call, args, &spans)?),
+        };
+    }
+    let (mut results, mut row) = (Vec::new(), 0);
+    while row < frames.starts.len() {
+        let (cuts, rows) = alike_frames(frames, row, &cursor.chain.firsts);
+        row = rows.end;
+        results.push(across_cuts(cursor, index, call, frames, rows, cuts)?);
+    }
+    Ok(Vector::concat(&results))
+}
+
+fn arguments(call: &AggregateCall, sorted: &Sorted) -> Result<Batch> {
+    Ok(Batch::new(call.exprs().map(|expr| sorted.values(expr)).collect::<Result<_>>()?, sorted.rows()))
+}
+
+/// The parts of some rows' frames that lie `within` these positions, counted from their start.
+fn clipped(frames: &Frames, rows: Range<usize>, within: Range<i64>) -> Spans {
+    let clip = |edges: &[i64]| {
+        simd!(simd::collect(edges.iter().map(|&edge| (edge.max(within.start).min(within.end) - within.start) as u32)))
+    };
+    Spans { starts: clip(&frames.starts[rows.clone()]), ends: clip(&frames.ends[rows]) }
+}
+
+/// The cuts, as indices of `firsts`, that the frame of `row` touches, and the rows from there on that touch the same.
+fn alike_frames(frames: &Frames, row: usize, firsts: &[i64]) -> (Range<usize>, Range<usize>) {
+    let (start, end) = (frames.starts[row], frames.ends[row]);
+    let cuts = firsts.partition_point(|&first| first < start)..firsts.partition_point(|&first| first <= end);
+    let cut = |at: Option<usize>, otherwise| at.and_then(|at| firsts.get(at)).copied().unwrap_or(otherwise);
+    let starts = cut(cuts.start.checked_sub(1), -1) + 1..=firsts[cuts.start];
+    let ends = firsts[cuts.end - 1]..cut(Some(cuts.end), i64::MAX);
+    let mut later = frames.starts[row..].iter().zip(&frames.ends[row..]);
+    let alike = later.position(|(start, end)| !starts.contains(start) || !ends.contains(end));
+    (cuts, row..alike.map_or(frames.starts.len(), |alike| row + alike))
+}
+
+fn across_cuts(cursor: &mut Cursor, index: usize, call: &AggregateCall, frames: &Frames, rows: Range<usize>, cuts: Range<usize>) -> Result<Vector> {
+    let (chain, count) = (cursor.chain, rows.len());
+    let least = frames.starts[rows.clone()].iter().copied().min().unwrap_or(0);
+    let greatest = frames.ends[rows.clone()].iter().copied().max().unwrap_or(0);
+    let mut part_of = |at: usize| {
+        let (Some(&first), Some(&end)) = (chain.firsts.get(at), chain.firsts.get(at + 1)) else { return Ok(None) };
+        let within = least.max(first)..greatest.min(end);
+        if within.is_empty() {
+            return Ok(None);
+        }
+        let args = arguments(call, &*cursor.piece(at)?)?;
+        let args = args.slice((within.start - first) as usize, (within.end - within.start) as usize);
+        fold(call, args, &clipped(frames, rows.clone(), within)).map(Some)
+    };
+    let mut parts = Vec::from_iter(cuts.start.checked_sub(1).map(&mut part_of).transpose()?.flatten());
+    if cuts.len() > 1 {
+        let totals = chain.totals[index].clone().expect("frames that may span a piece have totals");
+        let (first, whole) = (cuts.start, cuts.len() - 1);
+        let total = fold_states(call, totals.slice(first, whole), &Spans { starts: vec![0], ends: vec![whole as u32] })?;
+        parts.push(total.iter().map(|state| Vector::repeat((*state.flat()).clone(), count)).collect());
+    }
+    if !cuts.is_empty() {
+        parts.extend(part_of(cuts.end - 1)?);
+    }
+    if parts.len() == 1 {
+        return finish(call, parts.remove(0));
+    }
+    let (mut merged, ids) = (accumulator(call), Vec::from_iter(0..count as u32));
+    parts.iter().try_for_each(|states| merged.merge(Groups { ids: &ids, count }, states))?;
+    merged.finish(count)
+}

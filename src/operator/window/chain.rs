@@ -1,0 +1,213 @@
+//! The pieces of a window's rows that are evaluated as one sequence, and what each needs to know of the others.
+//!
+//! Invariant: a chain of several pieces is one partition. A run of peers lies within one piece, or is made of pieces
+//! that hold nothing else.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::sorted::{Contents, Sorted, valid_rows};
+use super::{OWNER, WindowSpec, as_aggregate, distances, needs_all_rows};
+use crate::error::Result;
+use crate::expr::{AggregateCall, AggregateFunction, Expr, FrameBound, FrameUnit, WindowCall, WindowFunction};
+use crate::operator::aggregate::stored::{of_large_group, states_of};
+use crate::operator::sort::{HotGroup, RangeSort, Stretch, load, owned};
+use crate::runtime::{Context, Reservation};
+use crate::shuffle::Shuffle;
+use crate::vector::{Batch, BatchList, Vector};
+
+pub struct Piece {
+    rows: Shuffle,
+    /// Its part of `rows`, which is all of them unless they are peers.
+    within: Range<usize>,
+    contents: Contents,
+    /// The positions of its run of peers, if it holds nothing else.
+    pub peers: Option<Range<i64>>,
+}
+
+/// A set of rows that can be counted and numbered across pieces.
+#[derive(Clone, PartialEq)]
+pub enum Marks {
+    PeerStarts,
+    NotNull(Expr),
+}
+
+pub struct Chain {
+    pub spec: Arc<WindowSpec>,
+    pub pieces: Vec<Piece>,
+    /// The position of each piece's first row, and of the end.
+    pub firsts: Vec<i64>,
+    /// How many marked rows come before each piece, and before the end.
+    pub marks_before: Vec<(Marks, Vec<i64>)>,
+    /// The first order key of each piece, if a RANGE frame searches them.
+    pub first_keys: Option<Vector>,
+    /// For each call, the state of each piece, if a frame may span one.
+    pub totals: Vec<Option<Batch>>,
+    /// For each call, its one result, if that was computed for the whole partition.
+    pub results: Vec<Option<Vector>>,
+    pub context: Arc<Context>,
+    _memory: Option<Reservation>,
+}
+
+/// What is asked of each piece before any is evaluated.
+#[derive(Default)]
+struct Questions {
+    marks: Vec<Marks>,
+    first_key: bool,
+    /// With their numbers among the calls.
+    totals: Vec<(usize, AggregateCall)>,
+}
+
+struct Summary {
+    marked: Vec<i64>,
+    first_key: Option<Vector>,
+    totals: Vec<Batch>,
+}
+
+impl Chain {
+    /// Whole partitions that one task takes.
+    pub fn whole(spec: &Arc<WindowSpec>, rows: Shuffle, context: &Arc<Context>) -> Self {
+        let piece = Piece { within: 0..rows.rows(), rows, contents: Contents::Partitions, peers: None };
+        Self::of_pieces(spec, vec![piece], context)
+    }
+
+    /// One partition that all workers share.
+    pub fn cut(spec: &Arc<WindowSpec>, hot: HotGroup, sort: &RangeSort) -> Result<Self> {
+        let open = hot.stretches.into_iter().map(|stretch| (stretch, None)).collect();
+        let stretches = sort.cut_further(open, 0..spec.top.unwrap_or(usize::MAX))?;
+        let pieces = stretches.into_iter().flat_map(|stretch| pieces_of(stretch, sort)).collect();
+        let mut chain = Self::of_pieces(spec, pieces, &sort.context);
+        for (result, call) in chain.results.iter_mut().zip(&spec.calls) {
+            let call = as_aggregate(call).filter(|_| needs_all_rows(call));
+            *result = call.map(|call| of_large_group(&call, &hot.rows, sort)).transpose()?;
+        }
+        let bytes = chain.results.iter().flatten().map(|result| result.entries().bytes()).sum();
+        chain._memory = Some(sort.context.memory.reserve(OWNER, bytes)?);
+        chain.summarise()?;
+        Ok(chain)
+    }
+
+    fn of_pieces(spec: &Arc<WindowSpec>, pieces: Vec<Piece>, context: &Arc<Context>) -> Self {
+        Self {
+            firsts: running(pieces.iter().map(|piece| piece.within.len() as i64)),
+            marks_before: Vec::new(),
+            first_keys: None,
+            totals: vec![None; spec.calls.len()],
+            results: vec![None; spec.calls.len()],
+            spec: spec.clone(),
+            context: context.clone(),
+            _memory: None,
+            pieces,
+        }
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.pieces.len() > 1
+    }
+
+    pub fn sorted(&self, at: usize) -> Result<Sorted> {
+        let Piece { rows, within, contents, .. } = &self.pieces[at];
+        let (batch, memory) = match contents {
+            Contents::Peers => {
+                let (batch, bytes) = owned(Batch::concat(&rows.load(&self.context)?).slice(within.start, within.len()));
+                (batch, self.context.memory.reserve(OWNER, bytes)?)
+            }
+            _ => load(rows, OWNER, &self.context)?,
+        };
+        Ok(Sorted::new(batch, *contents, &self.spec, memory))
+    }
+
+    /// The marked rows of piece number `at`.
+    pub fn marked(&self, at: usize, sorted: &Sorted, marks: &Marks) -> Result<Vec<u32>> {
+        Ok(match marks {
+            Marks::NotNull(expr) => valid_rows(&sorted.values(expr)?),
+            _ if self.pieces[at].peers.as_ref().is_some_and(|peers| peers.start < self.firsts[at]) => Vec::new(),
+            _ => sorted.peers().starts.split_last().map_or(Vec::new(), |(_, starts)| starts.to_vec()),
+        })
+    }
+
+    fn questions(&self) -> Questions {
+        let least_rows = self.pieces.iter().map(|piece| piece.within.len() as i128).min().unwrap_or(0);
+        let mut asked = Questions::default();
+        for (index, call) in self.spec.calls.iter().enumerate() {
+            let unit = distances(call).next().map(|_| call.frame.unit);
+            let counts_peers = call.function == WindowFunction::DenseRank || unit == Some(FrameUnit::Groups);
+            let values = call.args.first().filter(|_| call.ignore_nulls).cloned().map(Marks::NotNull);
+            for marks in counts_peers.then_some(Marks::PeerStarts).into_iter().chain(values) {
+                asked.marks.extend((!asked.marks.contains(&marks)).then_some(marks));
+            }
+            asked.first_key |= unit == Some(FrameUnit::Range);
+            let may_span = !needs_all_rows(call) && most_rows(call).is_none_or(|rows| rows >= least_rows);
+            asked.totals.extend(as_aggregate(call).filter(|_| may_span).map(|call| (index, call)));
+        }
+        asked
+    }
+
+    fn summarise(&mut self) -> Result<()> {
+        let asked = self.questions();
+        if !self.is_cut() || (asked.marks.is_empty() && !asked.first_key && asked.totals.is_empty()) {
+            return Ok(());
+        }
+        let pieces = (0..self.pieces.len()).collect();
+        let summaries = self.context.map("sum up the ranges of a window", pieces, |at| self.summary(at, &asked))?;
+        let before = |index: usize| running(summaries.iter().map(|summary| summary.marked[index]));
+        self.marks_before = asked.marks.into_iter().enumerate().map(|(index, marks)| (marks, before(index))).collect();
+        let first_keys: Option<Vec<_>> = summaries.iter().map(|summary| summary.first_key.clone()).collect();
+        self.first_keys = first_keys.map(|keys| Vector::concat(&keys));
+        for (index, (call, _)) in asked.totals.iter().enumerate() {
+            let states: Vec<_> = summaries.iter().map(|summary| summary.totals[index].clone()).collect();
+            self.totals[*call] = Some(Batch::concat(&states));
+        }
+        Ok(())
+    }
+
+    fn summary(&self, at: usize, asked: &Questions) -> Result<Summary> {
+        let (piece, calls) = (&self.pieces[at], asked.totals.iter().map(|(_, call)| call).collect::<Vec<_>>());
+        let by_order = |call: &&AggregateCall| matches!(call.function, AggregateFunction::First | AggregateFunction::Last);
+        if asked.marks.is_empty() && !asked.first_key && piece.peers.is_none() && !calls.iter().any(by_order) {
+            let totals = states_of(&calls, piece.rows.clone().reader(&self.context))?;
+            return Ok(Summary { marked: Vec::new(), first_key: None, totals });
+        }
+        let sorted = self.sorted(at)?;
+        let marked = asked.marks.iter().map(|marks| Ok(self.marked(at, &sorted, marks)?.len() as i64));
+        let first = |place| owned(sorted.batch().slice(0, 1).project(&[place])).0.column(0);
+        Ok(Summary {
+            marked: marked.collect::<Result<_>>()?,
+            first_key: asked.first_key.then(|| first(self.spec.order[0].place)),
+            totals: states_of(&calls, BatchList::new([sorted.batch().clone()], sorted.rows()))?,
+        })
+    }
+}
+
+/// A bound on the rows of a call's frames, if they are counted in rows.
+fn most_rows(call: &WindowCall) -> Option<i128> {
+    let is_bounded = ![&call.frame.start, &call.frame.end].contains(&&FrameBound::Unbounded);
+    let reach: Option<i128> = distances(call).map(|distance| distance.as_literal()?.as_int()).sum();
+    reach.filter(|_| is_bounded && call.frame.unit == FrameUnit::Rows).map(|reach| reach + 1)
+}
+
+/// The sum before each count, and of them all.
+fn running(counts: impl Iterator<Item = i64>) -> Vec<i64> {
+    let mut total = 0;
+    let after = counts.map(|count| {
+        total += count;
+        total
+    });
+    std::iter::once(0).chain(after).collect()
+}
+
+fn pieces_of(Stretch { rows, first, all_equal }: Stretch, sort: &RangeSort) -> Vec<Piece> {
+    if !all_equal {
+        return vec![Piece { within: 0..rows.rows(), rows, contents: Contents::OnePartition, peers: None }];
+    }
+    let peers = Some(first as i64..(first + rows.rows()) as i64);
+    let cut = |rows: Shuffle| {
+        let (count, peers) = (rows.rows(), peers.clone());
+        let step = count.div_ceil(sort.sizing.pieces(count, rows.bytes()));
+        (0..count).step_by(step).map(move |start| {
+            let within = start..count.min(start + step);
+            Piece { rows: rows.clone(), within, contents: Contents::Peers, peers: peers.clone() }
+        })
+    };
+    rows.pieces().into_iter().flat_map(cut).collect()
+}
