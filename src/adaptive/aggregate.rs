@@ -37,6 +37,9 @@ impl Coordinator {
         demand: Demand,
     ) -> Result<Stream> {
         let wanted: Vec<_> = aggregates.iter().filter(|(column, _)| demand.columns.contains(&column.id)).collect();
+        if wanted.iter().any(|(_, call)| super::holistic::needs_rows(call, input)) {
+            return self.open_holistic(plan, input, keys, &wanted, demand);
+        }
         let columns = keys.iter().map(|(key, _)| key.id).chain(wanted.iter().map(|(column, _)| column.id)).collect();
         let mut exprs: Vec<_> = keys.iter().map(|(_, key)| key.clone()).collect();
         let mut placed =

@@ -21,7 +21,8 @@ impl Coordinator {
         aggregates: &[&(Column, AggregateCall)],
         demand: Demand,
     ) -> Result<Stream> {
-        let columns = keys.iter().map(|(key, _)| key.id).chain(aggregates.iter().map(|(column, _)| column.id)).collect();
+        let columns =
+            keys.iter().map(|(key, _)| key.id).chain(aggregates.iter().map(|(column, _)| column.id)).collect();
         let mut layout = Layout::default();
         let group: Vec<_> = keys.iter().map(|(_, key)| layout.place(key)).collect();
         let mut calls: Vec<_> = aggregates.iter().map(|(_, call)| call.clone()).collect();
@@ -63,7 +64,10 @@ fn follows_input(call: &AggregateCall) -> bool {
 /// Whether a call cannot be computed from the states of each worker's rows. FIRST and LAST can, unless their input
 /// was sorted for them.
 pub fn needs_rows(call: &AggregateCall, mut input: &Plan) -> bool {
-    while let Plan::Project { input: below, .. } | Plan::Filter { input: below, .. } | Plan::Limit { input: below, .. } = input {
+    while let Plan::Project { input: below, .. }
+    | Plan::Filter { input: below, .. }
+    | Plan::Limit { input: below, .. } = input
+    {
         input = below;
     }
     call.function.is_holistic() || (follows_input(call) && matches!(input, Plan::Sort { .. }))

@@ -3,6 +3,7 @@
 mod aggregate;
 mod coordinator;
 mod demand;
+mod holistic;
 mod join;
 mod join_layout;
 mod meter;

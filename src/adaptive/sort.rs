@@ -8,10 +8,10 @@ use super::demand::{Demand, PushedFilter};
 use super::meter::Meter;
 use super::stream::{Stream, one_wave};
 use crate::error::Result;
-use crate::expr::{ColumnId, Expr, SortKey};
-use crate::operator::sort::{Key, RangeSort, Sampler, Sizing, TopN, sorted_morsels};
+use crate::expr::{ColumnId, Expr, SortKey, format_scalar};
+use crate::operator::sort::{HotGroup, Key, KeyedWriter, RangeSort, Sampler, Share, Sizing, TopN, sorted_morsels};
 use crate::plan::PlanRef;
-use crate::shuffle::{Shuffle, ShuffleWriter};
+use crate::shuffle::{Sequence, Shuffle, ShuffleWriter};
 use crate::vector::Batch;
 
 const OWNER: &str = "a sort";
@@ -37,6 +37,13 @@ impl Layout {
         })
     }
 
+    /// Makes `expr` read its place, unless it is a constant.
+    pub fn refer(&mut self, expr: &mut Expr) {
+        if expr.as_literal().is_none() {
+            *expr = Expr::column(ColumnId(self.place(expr) as u32), expr.ty.clone());
+        }
+    }
+
     pub fn keys(&mut self, keys: &[SortKey]) -> Vec<Key> {
         keys.iter().map(|key| Key::new(self.place(&key.expr), key)).collect()
     }
@@ -46,7 +53,51 @@ impl Layout {
     }
 }
 
+/// How an operator wants the rows of `input` dealt to its tasks.
+pub struct Dealing<'a> {
+    pub owner: &'static str,
+    pub input: &'a PlanRef,
+    pub layout: Layout,
+    /// The places of the keys that say which rows belong together.
+    pub group: Vec<usize>,
+    /// The order by which a hot group is cut.
+    pub keys: Vec<Key>,
+    pub stable: bool,
+}
+
+impl Dealing<'_> {
+    /// Names a hot group among `rows` rows.
+    pub fn describe(&self, hot: &HotGroup, rows: usize) -> String {
+        let value =
+            |(at, &place): (usize, &usize)| format_scalar(&hot.key.column(at).scalar(0), &self.layout.0[place].ty);
+        let key = match &self.group.iter().enumerate().map(value).collect::<Vec<_>>()[..] {
+            [] => "the only group".to_owned(),
+            [only] => format!("key {only}"),
+            values => format!("key ({})", values.join(", ")),
+        };
+        format!("{key} has {:.1}% of the {rows} rows of {}", hot.rows.rows() as f64 * 100.0 / rows as f64, self.owner)
+    }
+}
+
 impl Coordinator {
+    /// Runs `stream` through `thin`, which is given each batch and its lane, into shares; see [`KeyedWriter::finish`].
+    pub(super) fn deal(
+        &self,
+        stream: Stream,
+        dealing: &Dealing,
+        meter: &Arc<Meter>,
+        thin: impl Fn(Batch, u64) -> Result<Batch> + Send + Sync + 'static,
+    ) -> Result<(Vec<Share>, usize, RangeSort)> {
+        let (expected, context) = (self.planner.estimate(dealing.input).rows as usize, self.context.clone());
+        let (keys, sizing) = (dealing.keys.clone(), Sizing::new(expected, &context));
+        let sort = RangeSort { keys, sizing, stable: dealing.stable, owner: dealing.owner, context };
+        let writer = Arc::new(KeyedWriter::new(dealing.group.clone(), sort, expected)?);
+        let shared = writer.clone();
+        let sink = move |batch, sequence: Sequence| shared.push(thin(batch, sequence.lane)?, sequence);
+        stream.computing(&dealing.layout.0).run(Arc::new(sink), Some(meter))?;
+        writer.finish()
+    }
+
     /// The `wanted` places of the order, which end at `u64::MAX` if there is no limit.
     pub fn open_sort(
         &mut self,

@@ -36,7 +36,8 @@ impl Coordinator {
         let (meter, context) = (self.meter(plan, &[stream.meter()]), self.context.clone());
 
         let (keys, stable) = (spec.order.clone(), spec.order.is_empty());
-        let dealing = Dealing { owner: OWNER, input: &window.input, layout, group: spec.partition.clone(), keys, stable };
+        let dealing =
+            Dealing { owner: OWNER, input: &window.input, layout, group: spec.partition.clone(), keys, stable };
         let top = TopPerGroup::new(&spec, &context);
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, move |batch, lane| top.thin(batch, lane))?;
         let can_cut = spec.calls.iter().all(|call| spec.can_cut(call))

@@ -21,7 +21,10 @@ mod truth;
 
 pub use bind::{bind_case, bind_comparison, bind_in_list};
 pub use calendar::Zone;
-pub use call::{AggregateCall, AggregateFunction, Frame, FrameBound, FrameUnit, Quantiles, SortKey, Statistic, WindowCall, WindowFunction};
+pub use call::{
+    AggregateCall, AggregateFunction, Frame, FrameBound, FrameUnit, Quantiles, SortKey, Statistic, WindowCall,
+    WindowFunction,
+};
 pub use cast::{cast, format_scalar, format_vector, try_cast};
 pub use coerce::{common_type, number_literal, unified_type, unify};
 pub use compare::same_values;

@@ -38,7 +38,15 @@ pub fn window_function_names() -> impl Iterator<Item = &'static str> {
 
 pub fn row_number() -> WindowCall {
     let (function, frame) = (WindowFunction::RowNumber, DEFAULT_FRAME);
-    WindowCall { function, args: Vec::new(), order: Vec::new(), frame, distinct: false, ignore_nulls: false, ty: DataType::BigInt }
+    WindowCall {
+        function,
+        args: Vec::new(),
+        order: Vec::new(),
+        frame,
+        distinct: false,
+        ignore_nulls: false,
+        ty: DataType::BigInt,
+    }
 }
 
 /// A window with what it inherits from named ones filled in.
@@ -108,7 +116,7 @@ impl<'a> Binder<'a> {
             let bound = WindowCall {
                 function,
                 args: part.args,
-order: part.order,
+                order: part.order,
                 frame,
                 distinct: part.distinct,
                 ignore_nulls: false,
@@ -157,7 +165,15 @@ order: part.order,
         let args = defaults.map(|default| given.next().map_or(Ok(default.clone()), |arg| self.cast(arg, &default.ty)));
         let frame = if matches!(function, FirstValue | LastValue | NthValue) { frame } else { DEFAULT_FRAME };
         let (function, args) = (function.clone(), args.collect::<Result<_>>()?);
-        Ok(WindowCall { function, args, order: Vec::new(), frame, distinct: false, ignore_nulls: call.ignore_nulls, ty })
+        Ok(WindowCall {
+            function,
+            args,
+            order: Vec::new(),
+            frame,
+            distinct: false,
+            ignore_nulls: call.ignore_nulls,
+            ty,
+        })
     }
 
     /// The bounds of a RANGE frame are compared with the sort key, which is cast to their type if need be.

@@ -11,7 +11,9 @@ use super::quantile::{self, Reading};
 use crate::error::{Result, error};
 use crate::expr::{AggregateCall, AggregateFunction, Quantiles};
 use crate::operator::sort::{Key, KeyColumn, key_columns, run_starts, sort_rows};
-use crate::vector::{Batch, Flat, Lists, MAX_TEXT_BYTES, Scalar, TextBuilder, Values, Vector, float_order_key, gather, mask};
+use crate::vector::{
+    Batch, Flat, Lists, MAX_TEXT_BYTES, Scalar, TextBuilder, Values, Vector, float_order_key, gather, mask,
+};
 
 /// From this mean size on, selecting within each group beats sorting them all.
 const SELECTED_GROUP_ROWS: usize = 64;
@@ -69,7 +71,13 @@ fn firsts(counts: &[usize]) -> impl Iterator<Item = usize> {
     counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)))
 }
 
-fn quantiles_of(call: &AggregateCall, quantiles: &Quantiles, values: &Vector, groups: Groups, counts: &[usize]) -> Result<Vector> {
+fn quantiles_of(
+    call: &AggregateCall,
+    quantiles: &Quantiles,
+    values: &Vector,
+    groups: Groups,
+    counts: &[usize],
+) -> Result<Vector> {
     let (readings, each) = (quantile::readings(quantiles, counts), quantiles.fractions.len().max(1));
     let places = [0, 1].map(|side| {
         let mut places = Vec::with_capacity(readings.len());
@@ -85,10 +93,15 @@ fn quantiles_of(call: &AggregateCall, quantiles: &Quantiles, values: &Vector, gr
             let keys = floats.iter().map(|&float| float_order_key(float));
             let keys = select_in_groups(keys, groups, counts, readings.chunks(each));
             let float = |key: i64| f64::from_bits((key ^ (key >> 63 & i64::MAX)) as u64);
-            Some(places.each_ref().map(|at| Values::floats(gather::take(&keys, at).into_iter().map(float).collect()).into()))
+            Some(
+                places
+                    .each_ref()
+                    .map(|at| Values::floats(gather::take(&keys, at).into_iter().map(float).collect()).into()),
+            )
         }
         Values::I32(_) | Values::I64(_) => {
-            let keys = select_in_groups(flat.values.ints::<i64>().iter().copied(), groups, counts, readings.chunks(each));
+            let keys =
+                select_in_groups(flat.values.ints::<i64>().iter().copied(), groups, counts, readings.chunks(each));
             Some(places.each_ref().map(|at| gather::take(&keys, at).into()))
         }
         _ => None,

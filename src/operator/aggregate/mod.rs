@@ -7,15 +7,15 @@
 mod accumulator;
 mod combine;
 mod direct;
+mod extreme;
+mod groups;
 mod holistic;
+mod merge;
 mod moments;
+mod partial;
 mod pick;
 pub mod quantile;
 pub mod stored;
-mod extreme;
-mod groups;
-mod merge;
-mod partial;
 mod sum;
 mod table;
 

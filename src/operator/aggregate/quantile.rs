@@ -36,13 +36,21 @@ impl Reading {
 pub fn readings(quantiles: &Quantiles, counts: &[usize]) -> Vec<Reading> {
     let mut readings = Vec::with_capacity(counts.len() * quantiles.fractions.len());
     for &count in counts {
-        readings.extend(quantiles.fractions.iter().map(|&bits| Reading::new(quantiles, f64::from_bits(bits), count.max(1))));
+        readings.extend(
+            quantiles.fractions.iter().map(|&bits| Reading::new(quantiles, f64::from_bits(bits), count.max(1))),
+        );
     }
     readings
 }
 
 /// The result of each group. `values` holds the two values of each reading, which are arbitrary for an empty group.
-pub fn results(call: &AggregateCall, quantiles: &Quantiles, counts: &[usize], readings: &[Reading], values: [Vector; 2]) -> Result<Vector> {
+pub fn results(
+    call: &AggregateCall,
+    quantiles: &Quantiles,
+    counts: &[usize],
+    readings: &[Reading],
+    values: [Vector; 2],
+) -> Result<Vector> {
     let [from, to] = values.map(|values| values.flat().values.clone());
     let values = if quantiles.continuous { interpolate(&from, &to, readings, &call.args[0].ty) } else { from };
     let nulls = Some(NullBuffer::new(mask::test(counts, |count| count > 0)));
@@ -74,7 +82,11 @@ fn interpolate(from: &Values, to: &Values, readings: &[Reading], ty: &DataType) 
 fn between_ints(from: i128, to: i128, share: f64, truncates: bool) -> i128 {
     let step = to.abs_diff(from) as f64 * share * if to < from { -1.0 } else { 1.0 };
     let below = from.saturating_add(step.floor() as i128);
-    let rounded = if truncates { below + i128::from(below < 0 && step.fract() != 0.0) } else { below + i128::from(step - step.floor() >= 0.5) };
+    let rounded = if truncates {
+        below + i128::from(below < 0 && step.fract() != 0.0)
+    } else {
+        below + i128::from(step - step.floor() >= 0.5)
+    };
     rounded.clamp(from.min(to), from.max(to))
 }
 
@@ -84,5 +96,6 @@ fn micros_of(interval: i128) -> i128 {
 }
 
 fn interval_of(micros: i128) -> i128 {
-    Interval { months: (micros / MONTH) as i32, days: (micros % MONTH / DAY) as i32, micros: (micros % DAY) as i64 }.pack()
+    Interval { months: (micros / MONTH) as i32, days: (micros % MONTH / DAY) as i32, micros: (micros % DAY) as i64 }
+        .pack()
 }

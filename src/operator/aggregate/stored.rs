@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use super::accumulator::{Groups, accumulator, seeded};
 use super::groups::GroupIds;
-use super::holistic::{collected, counted_rows, mode_rows, of_filled_groups};
+use super::holistic::{collected, counted_rows, mode_rows, of_filled_groups, of_groups};
 use super::pick::order_keys;
 use super::quantile;
 use crate::error::Result;
 use crate::expr::{AggregateCall, AggregateFunction, Expr, Quantiles};
-use crate::operator::sort::{Deferred, Key, RangeSort, Stretch, key_columns, load, owned, run_starts, sort_rows, sorted_morsels};
+use crate::operator::sort::{
+    Deferred, Key, RangeSort, Stretch, key_columns, load, owned, run_starts, sort_rows, sorted_morsels,
+};
 use crate::runtime::Reservation;
 use crate::shuffle::Shuffle;
 use crate::vector::{Batch, Morsel, Scalar, Vector};
@@ -35,12 +37,22 @@ impl StoredAggregate {
         let (this, context) = (self.clone(), &self.sort.context);
         Deferred::morsel(rows.rows(), context, move || {
             let (batch, memory) = load(&rows, this.sort.owner, &this.sort.context)?;
-            let (ids, count, mut columns) = group_rows(&batch, &this.keys, this.sort.context.settings.batch_rows);
+            let (ids, count, mut columns) = group_rows(&batch, &this.keys);
             for call in &this.calls {
                 columns.push(of_filled_groups(call, arguments(call, &batch)?, Groups { ids: &ids, count })?);
             }
             Ok((Batch::new(columns, count), memory))
         })
+    }
+
+    /// The one row that an aggregation with no keys gives for no input.
+    pub fn of_no_rows(&self) -> Result<(Batch, Reservation)> {
+        let result = |call: &AggregateCall| {
+            let args = call.exprs().map(|expr| Vector::constant(&Scalar::Null, expr.ty.physical(), 0));
+            of_groups(call, args.collect(), Groups { ids: &[], count: 1 })
+        };
+        let row = Batch::new(self.calls.iter().map(result).collect::<Result<_>>()?, 1);
+        Ok((row, self.sort.context.memory.reserve(self.sort.owner, 0)?))
     }
 
     /// The one row of results for a group of any size, and the memory that it holds.
@@ -61,12 +73,13 @@ impl StoredAggregate {
 }
 
 /// The group of each row by the columns at `places`, the number of groups, and their keys.
-pub fn group_rows(batch: &Batch, places: &[usize], batch_rows: usize) -> (Vec<u32>, usize, Vec<Vector>) {
+pub fn group_rows(batch: &Batch, places: &[usize]) -> (Vec<u32>, usize, Vec<Vector>) {
+    const STEP: usize = 4096;
     let keys = batch.project(places);
     let forms: Vec<_> = keys.slice(0, 0).into_columns().iter().map(Vector::physical).collect();
     let (mut groups, mut ids) = (GroupIds::new(&forms, batch.rows()), Vec::with_capacity(batch.rows()));
-    for start in (0..batch.rows()).step_by(batch_rows) {
-        let rows = batch_rows.min(batch.rows() - start);
+    for start in (0..batch.rows()).step_by(STEP) {
+        let rows = STEP.min(batch.rows() - start);
         ids.extend(groups.assign(&keys.slice(start, rows).into_columns(), rows));
         if start == 0 && groups.len() * 4 > rows {
             groups.make_room(batch.rows() / 2);
@@ -78,7 +91,8 @@ pub fn group_rows(batch: &Batch, places: &[usize], batch_rows: usize) -> (Vec<u3
 /// The results of calls that have accumulators, over all `rows`.
 fn accumulate(calls: &[&AggregateCall], rows: &Shuffle, sort: &RangeSort) -> Result<Vec<Vector>> {
     let pieces = if calls.is_empty() { Vec::new() } else { rows.clone().pieces() };
-    let states = sort.context.map("aggregate a hot group", pieces, |piece| states_of(calls, piece.reader(&sort.context)))?;
+    let states =
+        sort.context.map("aggregate a hot group", pieces, |piece| states_of(calls, piece.reader(&sort.context)))?;
     let result = |(index, call): (usize, &&AggregateCall)| merged(call, states.iter().map(|states| &states[index]));
     calls.iter().enumerate().map(result).collect()
 }
@@ -140,17 +154,24 @@ pub fn of_large_group(call: &AggregateCall, rows: &Shuffle, sort: &RangeSort) ->
 
 /// One column at the `wanted` places of the order.
 fn values_at(sort: &Arc<RangeSort>, stretches: Vec<Stretch>, wanted: Range<usize>, place: usize) -> Result<Vector> {
-    let parts = sort.context.map("sort a hot group", sorted_morsels(sort, stretches, wanted, place + 1), |mut rows| {
-        let batches = std::iter::from_fn(|| rows.next().transpose());
-        batches.map(|batch| Ok(owned(batch?.project(&[place])).0.column(0))).collect::<Result<Vec<_>>>()
-    })?;
+    let parts =
+        sort.context.map("sort a hot group", sorted_morsels(sort, stretches, wanted, place + 1), |mut rows| {
+            let batches = std::iter::from_fn(|| rows.next().transpose());
+            batches.map(|batch| Ok(owned(batch?.project(&[place])).0.column(0))).collect::<Result<Vec<_>>>()
+        })?;
     Ok(Vector::concat(&parts.concat()))
 }
 
-fn large_quantiles(call: &AggregateCall, quantiles: &Quantiles, rows: &Shuffle, sort: &Arc<RangeSort>) -> Result<Vector> {
+fn large_quantiles(
+    call: &AggregateCall,
+    quantiles: &Quantiles,
+    rows: &Shuffle,
+    sort: &Arc<RangeSort>,
+) -> Result<Vector> {
     let (place, mut count) = (sort.keys[0].place, rows.rows());
     if rows.summary(place).nulls > 0 {
-        let counting = AggregateCall::new(AggregateFunction::Count, vec![call.args[0].clone()], crate::vector::DataType::BigInt);
+        let counting =
+            AggregateCall::new(AggregateFunction::Count, vec![call.args[0].clone()], crate::vector::DataType::BigInt);
         count = accumulate(&[&counting], rows, sort)?[0].scalar(0).as_int().unwrap_or(0) as usize;
     }
     if count == 0 {
@@ -158,7 +179,8 @@ fn large_quantiles(call: &AggregateCall, quantiles: &Quantiles, rows: &Shuffle, 
     }
     let readings = quantile::readings(quantiles, &[count]);
     let places = || readings.iter().flat_map(|reading| reading.places);
-    let stretches = sort.cut(rows.clone(), None, places().min().unwrap_or(0)..places().max().map_or(0, |last| last + 1))?;
+    let stretches =
+        sort.cut(rows.clone(), None, places().min().unwrap_or(0)..places().max().map_or(0, |last| last + 1))?;
     let nothing = Vector::constant(&Scalar::Null, call.args[0].ty.physical(), 0);
     let mut sides = [vec![nothing.clone()], vec![nothing]];
     for reading in &readings {
@@ -178,12 +200,13 @@ fn load_values(stretch: &Stretch, sort: &RangeSort) -> Result<(Batch, Option<Res
 }
 
 fn large_mode(rows: Shuffle, sort: &RangeSort) -> Result<Vector> {
-    let best = sort.context.map("count the values of a hot group", sort.cut(rows, None, 0..usize::MAX)?, |stretch| {
-        let (batch, _memory) = load_values(&stretch, sort)?;
-        let (rows, counts) = mode_rows(&batch.column(0), Groups { ids: &vec![0; batch.rows()], count: 1 });
-        let count = if stretch.all_equal { stretch.rows.rows() } else { counts[0] as usize };
-        Ok((count, owned(batch.select(rows)).0.column(0)))
-    })?;
+    let best =
+        sort.context.map("count the values of a hot group", sort.cut(rows, None, 0..usize::MAX)?, |stretch| {
+            let (batch, _memory) = load_values(&stretch, sort)?;
+            let (rows, counts) = mode_rows(&batch.column(0), Groups { ids: &vec![0; batch.rows()], count: 1 });
+            let count = if stretch.all_equal { stretch.rows.rows() } else { counts[0] as usize };
+            Ok((count, owned(batch.select(rows)).0.column(0)))
+        })?;
     Ok(best.into_iter().rev().max_by_key(|(count, _)| *count).expect("there are rows").1)
 }
 

@@ -79,7 +79,8 @@ impl Dealer {
     fn router(&self, sample: &Batch, rows: usize, bytes: usize, depth: u32) -> Router {
         let (sizing, keys) = (self.sort.sizing, sample.project(&Vec::from_iter(0..self.group.len())).compact());
         let order = sample.project(&Vec::from_iter(self.group.len()..sample.width()));
-        let scaled = |count: usize| [rows, bytes].map(|all| (all as f64 * count as f64 / sample.rows() as f64) as usize);
+        let scaled =
+            |count: usize| [rows, bytes].map(|all| (all as f64 * count as f64 / sample.rows() as f64) as usize);
         let hashes = hash::hash_rows(&keys.clone().into_columns(), sample.rows());
         let mut sorted = hashes.clone();
         sorted.sort_unstable();
@@ -91,14 +92,15 @@ impl Dealer {
         common.sort_unstable_by(|a, b| b.cmp(a));
         common.truncate(MOST_HOT_KEYS);
         // The first rows may mislead, so the other keys keep some partitions even if none of them was seen.
-        let [cold_rows, cold_bytes] = scaled((sample.rows() - common.iter().map(|key| key.0).sum::<usize>()).max(sample.rows() / 3));
+        let [cold_rows, cold_bytes] =
+            scaled((sample.rows() - common.iter().map(|key| key.0).sum::<usize>()).max(sample.rows() / 3));
         let hashed = if self.group.is_empty() { 1 } else { sizing.partitions(cold_rows, cold_bytes).max(2) };
         let mut next_partition = hashed;
         let hot = common.into_iter().map(|(count, hash)| {
-            let (own, [rows, bytes]) = (mask::to_rows(&mask::test(&hashes, |other| other == hash)), scaled(count));
+            let own = mask::to_rows(&mask::test(&hashes, |other| other == hash));
             let key = owned(keys.select(vec![own[0]])).0;
             let ranges = (order.width() > 0).then(|| {
-                let wanted = sizing.partitions(rows, bytes);
+                let wanted = (sizing.partitions(rows, bytes) * count).div_ceil(sample.rows());
                 RangeRouter::new(&order.select(own), &Key::alone(&self.sort.keys), wanted)
             });
             let hot = HotKey { key, hash, ranges, first_partition: next_partition };
@@ -200,12 +202,14 @@ impl KeyedWriter {
         first.memory.resize(bytes)?;
         first.rows += batch.rows();
         first.batches.push((batch, sequence));
-        if self.chosen.get().is_none() && first.rows < FIRST_ROWS && self.dealer.sort.sizing.fits(first.rows, bytes) {
+        let has_room = first.rows < FIRST_ROWS && self.dealer.sort.sizing.fits(first.rows, bytes);
+        if has_room && self.chosen.get().is_none() {
             return Ok(());
         }
         let chosen = self.chosen.get_or_init(|| {
             let places = self.dealer.sampled_places();
-            let sample = Batch::concat(&first.batches.iter().map(|(batch, _)| batch.project(&places)).collect::<Vec<_>>());
+            let sample =
+                Batch::concat(&first.batches.iter().map(|(batch, _)| batch.project(&places)).collect::<Vec<_>>());
             let rows = self.expected_rows.max(first.rows * LEAST_GROWTH);
             self.with_writer(self.dealer.router(&sample, rows, rows.saturating_mul(bytes / first.rows), 0))
         });

@@ -16,7 +16,13 @@ use crate::vector::simd::{self, simd};
 use crate::vector::{Batch, Vector};
 
 /// The results of call number `index`. `memory` grows if they are of no fixed size.
-pub fn over_frames(cursor: &mut Cursor, index: usize, call: &AggregateCall, frames: &Frames, memory: &mut Reservation) -> Result<Vector> {
+pub fn over_frames(
+    cursor: &mut Cursor,
+    index: usize,
+    call: &AggregateCall,
+    frames: &Frames,
+    memory: &mut Reservation,
+) -> Result<Vector> {
     if !cursor.chain.is_cut() {
         let (args, spans) = (arguments(call, &cursor.own)?, clipped(frames, 0..frames.starts.len(), 0..i64::MAX));
         return match call.distinct || call.function.is_holistic() {
@@ -57,7 +63,14 @@ fn alike_frames(frames: &Frames, row: usize, firsts: &[i64]) -> (Range<usize>, R
     (cuts, row..alike.map_or(frames.starts.len(), |alike| row + alike))
 }
 
-fn across_cuts(cursor: &mut Cursor, index: usize, call: &AggregateCall, frames: &Frames, rows: Range<usize>, cuts: Range<usize>) -> Result<Vector> {
+fn across_cuts(
+    cursor: &mut Cursor,
+    index: usize,
+    call: &AggregateCall,
+    frames: &Frames,
+    rows: Range<usize>,
+    cuts: Range<usize>,
+) -> Result<Vector> {
     let (chain, count) = (cursor.chain, rows.len());
     let least = frames.starts[rows.clone()].iter().copied().min().unwrap_or(0);
     let greatest = frames.ends[rows.clone()].iter().copied().max().unwrap_or(0);
@@ -75,7 +88,8 @@ fn across_cuts(cursor: &mut Cursor, index: usize, call: &AggregateCall, frames: 
     if cuts.len() > 1 {
         let totals = chain.totals[index].clone().expect("frames that may span a piece have totals");
         let (first, whole) = (cuts.start, cuts.len() - 1);
-        let total = fold_states(call, totals.slice(first, whole), &Spans { starts: vec![0], ends: vec![whole as u32] })?;
+        let total =
+            fold_states(call, totals.slice(first, whole), &Spans { starts: vec![0], ends: vec![whole as u32] })?;
         parts.push(total.iter().map(|state| Vector::repeat((*state.flat()).clone(), count)).collect());
     }
     if !cuts.is_empty() {

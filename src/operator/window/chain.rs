@@ -163,7 +163,8 @@ impl Chain {
 
     fn summary(&self, at: usize, asked: &Questions) -> Result<Summary> {
         let (piece, calls) = (&self.pieces[at], asked.totals.iter().map(|(_, call)| call).collect::<Vec<_>>());
-        let by_order = |call: &&AggregateCall| matches!(call.function, AggregateFunction::First | AggregateFunction::Last);
+        let by_order =
+            |call: &&AggregateCall| matches!(call.function, AggregateFunction::First | AggregateFunction::Last);
         if asked.marks.is_empty() && !asked.first_key && piece.peers.is_none() && !calls.iter().any(by_order) {
             let totals = states_of(&calls, piece.rows.clone().reader(&self.context))?;
             return Ok(Summary { marked: Vec::new(), first_key: None, totals });

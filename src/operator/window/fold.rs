@@ -98,7 +98,11 @@ fn fold_directly(function: &AggregateFunction, values: &Vector, spans: &Spans) -
         (Sum, Values::I64(ints)) => {
             let bits = simd!(ints.iter().fold(0, |all, int| all | int.magnitude())).magnitude_bits();
             let fits = (ints.len() as u128) << bits <= i64::MAX as u128;
-            Some(if fits { differences::<_, i64>(ints, &flat, spans) } else { differences::<_, i128>(ints, &flat, spans) })
+            Some(if fits {
+                differences::<_, i64>(ints, &flat, spans)
+            } else {
+                differences::<_, i128>(ints, &flat, spans)
+            })
         }
         (Sum, Values::Float(floats)) if spans.go_forward() => {
             let present = flat.nulls.as_ref().map(|valid| {
@@ -130,7 +134,11 @@ fn least_rows(keys: &KeyColumn, spans: &Spans) -> Vec<u32> {
     if matches!(keys.flat.values, Values::I32(_) | Values::I64(_)) {
         // A NULL shares its code with the last value of the type, and must lose to that.
         let is_null = |row: usize| i128::from(!keys.flat.is_valid(row)) << 32;
-        let words = keys.coarse(&[]).into_iter().enumerate().map(|(row, code)| i128::from(code) << 33 | is_null(row) | row as i128);
+        let words = keys
+            .coarse(&[])
+            .into_iter()
+            .enumerate()
+            .map(|(row, code)| i128::from(code) << 33 | is_null(row) | row as i128);
         let least = slide(&words.collect::<Vec<_>>(), spans, i128::MAX << 32 & i128::MAX, i128::min);
         return least.into_iter().map(|word| word as u32).collect();
     }

@@ -40,7 +40,8 @@ fn each_span(call: &AggregateCall, args: Batch, spans: &Spans, memory: &mut Rese
     let (ids, count, _) = group_rows(&args, &Vec::from_iter(0..call.args.len()));
     let mut latest = vec![0; count];
     // A row is the first with its value in a frame that starts here or later.
-    let first_from: Vec<_> = (1..).zip(&ids).map(|(next, &id)| std::mem::replace(&mut latest[id as usize], next)).collect();
+    let first_from: Vec<_> =
+        (1..).zip(&ids).map(|(next, &id)| std::mem::replace(&mut latest[id as usize], next)).collect();
     let call = AggregateCall { distinct: false, ..call.clone() };
     if let Some(firsts) = firsts_in_growing_spans(spans, &first_from).filter(|_| call.function != List) {
         let (flat, mut columns) = (values.flat(), args.into_columns());
@@ -77,7 +78,13 @@ fn firsts_in_growing_spans(spans: &Spans, first_from: &[usize]) -> Option<NullBu
 }
 
 /// Aggregates the rows of each span that `counts`, given the row and the start of the span.
-fn listed(call: &AggregateCall, args: &Batch, spans: &Spans, counts: impl Fn(usize, usize) -> bool, memory: &mut Reservation) -> Result<Vector> {
+fn listed(
+    call: &AggregateCall,
+    args: &Batch,
+    spans: &Spans,
+    counts: impl Fn(usize, usize) -> bool,
+    memory: &mut Reservation,
+) -> Result<Vector> {
     let (mut results, mut rows, mut ids, mut count) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (index, (start, end)) in spans.iter().enumerate() {
         rows.extend((start..end).filter(|&row| counts(row, start)).map(|row| row as u32));
@@ -85,7 +92,8 @@ fn listed(call: &AggregateCall, args: &Batch, spans: &Spans, counts: impl Fn(usi
         count += 1;
         if rows.len() >= LISTED_ROWS || index + 1 == spans.len() {
             let args = args.select(std::mem::take(&mut rows)).into_columns();
-            let result = of_groups(call, args, Groups { ids: &std::mem::take(&mut ids), count: std::mem::take(&mut count) })?;
+            let result =
+                of_groups(call, args, Groups { ids: &std::mem::take(&mut ids), count: std::mem::take(&mut count) })?;
             // Joining the results copies them.
             memory.resize(memory.bytes() + 2 * result.entries().bytes())?;
             results.push(result);
@@ -107,7 +115,12 @@ fn walk<S, T>(spans: &Spans, state: &mut S, change: impl Fn(&mut S, usize, bool)
 }
 
 /// The sum of one `weight` for each value in a span. They are added up in a tree, so nothing is ever subtracted.
-fn distinct_sums<T: Copy + Default + Add<Output = T>>(ids: &[u32], values: &Flat, spans: &Spans, weight: impl Fn(usize) -> T) -> Vec<T> {
+fn distinct_sums<T: Copy + Default + Add<Output = T>>(
+    ids: &[u32],
+    values: &Flat,
+    spans: &Spans,
+    weight: impl Fn(usize) -> T,
+) -> Vec<T> {
     let leaves = ids.iter().max().map_or(1, |&last| last as usize + 1);
     let change = |(counts, tree): &mut (Vec<u32>, Vec<T>), row: usize, enters: bool| {
         let (count, mut node) = (&mut counts[ids[row] as usize], leaves + ids[row] as usize);
@@ -133,7 +146,8 @@ fn modes(values: &Vector, spans: &Spans) -> Vector {
             ranked.extend((*count > 0).then_some((*count, id)));
         }
     };
-    let best = walk(spans, &mut (vec![0; count], BTreeSet::new()), change, |(_, ranked)| ranked.last().map(|best| best.1.0));
+    let best =
+        walk(spans, &mut (vec![0; count], BTreeSet::new()), change, |(_, ranked)| ranked.last().map(|best| best.1.0));
     let modes = keys[0].take(&best.iter().map(|id| id.unwrap_or(0)).collect::<Vec<_>>()).flat();
     Flat::new(modes.values.clone(), Some(mask::test(&best, |id| id.is_some()).into())).into()
 }

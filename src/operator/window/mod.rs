@@ -75,7 +75,8 @@ fn needs_all_rows(call: &WindowCall) -> bool {
 }
 
 fn as_aggregate(call: &WindowCall) -> Option<AggregateCall> {
-    let WindowCall { function: WindowFunction::Aggregate(function), args, order, distinct, ty, .. } = call.clone() else {
+    let WindowCall { function: WindowFunction::Aggregate(function), args, order, distinct, ty, .. } = call.clone()
+    else {
         return None;
     };
     Some(AggregateCall { function, args, distinct, order, ty })

@@ -106,6 +106,10 @@ impl Sorted {
         self.rows.rows()
     }
 
+    pub fn batch(&self) -> &Batch {
+        &self.rows
+    }
+
     pub fn column(&self, place: usize) -> Vector {
         self.columns[place].get_or_init(|| self.rows.column(place)).clone()
     }

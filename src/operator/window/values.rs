@@ -16,10 +16,12 @@ pub fn shifted(cursor: &mut Cursor, call: &WindowCall) -> Result<Vector> {
     let (offsets, mut positions) = (cursor.counts(&call.args[1])?, cursor.positions(0));
     if call.ignore_nulls {
         // Forward, the count starts after the row itself.
-        let from: Vec<_> = positions.iter().zip(&offsets).map(|(own, offset)| own + i64::from(sign * offset > 0)).collect();
+        let from: Vec<_> =
+            positions.iter().zip(&offsets).map(|(own, offset)| own + i64::from(sign * offset > 0)).collect();
         let steps = offsets.iter().map(|offset| sign * offset - i64::from(sign * offset > 0));
         let found = step(cursor, call, from, steps)?;
-        for ((position, found), _) in positions.iter_mut().zip(found).zip(&offsets).filter(|(_, offset)| **offset != 0) {
+        for ((position, found), _) in positions.iter_mut().zip(found).zip(&offsets).filter(|(_, offset)| **offset != 0)
+        {
             *position = found;
         }
     } else {
@@ -50,7 +52,12 @@ pub fn of_frame(cursor: &mut Cursor, call: &WindowCall) -> Result<Vector> {
 }
 
 /// Goes from the first row that the call does not ignore at or after each position, by so many such rows.
-fn step(cursor: &mut Cursor, call: &WindowCall, mut from: Vec<i64>, steps: impl Iterator<Item = i64>) -> Result<Vec<i64>> {
+fn step(
+    cursor: &mut Cursor,
+    call: &WindowCall,
+    mut from: Vec<i64>,
+    steps: impl Iterator<Item = i64>,
+) -> Result<Vec<i64>> {
     let marks = Marks::NotNull(call.args[0].clone());
     if call.ignore_nulls {
         from = cursor.marks_before(&marks, &from)?;

@@ -253,7 +253,7 @@ impl RowRange {
         let last = self.count.map(|count| bound(CompareOp::Le, self.offset.saturating_add(count)));
         let call = WindowCall {
             function: WindowFunction::RowNumber,
-order: Vec::new(),
+            order: Vec::new(),
             args: Vec::new(),
             frame: Frame { unit: FrameUnit::Rows, start: FrameBound::Unbounded, end: FrameBound::CurrentRow },
             distinct: false,
