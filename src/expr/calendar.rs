@@ -80,6 +80,7 @@ impl Civil {
     }
 }
 
+#[inline]
 pub fn finite_date(days: i64) -> Option<i32> {
     (days.unsigned_abs() < INFINITE_DATE as u64).then_some(days as i32)
 }

@@ -191,7 +191,7 @@ fn add_partitions(
     options: &ReadOptions,
     context: &Arc<Context>,
 ) -> Result<()> {
-    let mut partitions: Vec<(String, Vec<(usize, Option<String>)>)> = Vec::new();
+    let mut partitions: Vec<(String, Vec<_>)> = Vec::new();
     for (file, path) in paths.iter().enumerate() {
         for (name, value) in hive::partition_of(path) {
             match partitions.iter_mut().find(|(known, _)| known.eq_ignore_ascii_case(&name)) {
@@ -281,7 +281,7 @@ impl Table for ManyFiles {
                 continue;
             };
             let (columns, outputs) = self.projection(file, &request.columns, context)?;
-            let outputs: Arc<[Expr]> = outputs.into();
+            let outputs: Outputs = outputs.into();
             for morsel in file.table.clone().scan(ScanRequest { columns, filters }, context)? {
                 let last = &groups[groups.len() - 1];
                 let rows = last.rows_left() + morsel.rows_left();
@@ -315,7 +315,8 @@ fn extrapolate(known: &[(f64, ColumnStatistics)], rows: f64) -> Option<ColumnSta
 
 /// Morsels that are read one after another, each with what makes the requested columns from its batches.
 #[derive(Default)]
-struct Group(VecDeque<(Box<dyn Morsel>, Arc<[Expr]>)>);
+struct Group(VecDeque<(Box<dyn Morsel>, Outputs)>);
+type Outputs = Arc<[Expr]>;
 
 impl Morsel for Group {
     fn next(&mut self) -> Result<Option<Batch>> {

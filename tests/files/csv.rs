@@ -131,6 +131,7 @@ fn quotes_nulls_and_headers() {
         ("a\r\n1\r\n\r\n2", "", "a BIGINT", "1\n\n2\n"),
         ("1,x\n2,y\n", "", "column0 BIGINT, column1 VARCHAR", "1,x\n2,y\n"),
         (" a ,A,\n1,2,3\n", "", "a BIGINT, A_1 BIGINT, column2 BIGINT", "1,2,3\n"),
+        ("land,2023,2024\nFR,1,2\n", "", "land VARCHAR, 2023 BIGINT, 2024 BIGINT", "FR,1,2\n"),
         ("a,b\n", "", "a VARCHAR, b VARCHAR", ""),
         ("a,b\nNA,10:30\n1,\n", ", nullstr = 'NA'", "a BIGINT, b TIME", ",10:30:00\n1,\n"),
         ("a,b\n1\n#2\n3,4\n", ", null_padding = true, comment = '#'", "a BIGINT, b BIGINT", "1,\n3,4\n"),

@@ -70,6 +70,15 @@ mod avx512 {
 
     use super::{Kernel, Lanes};
 
+    const ASCENDING: [u8; 64] = {
+        let (mut bytes, mut at) = ([0; 64], 0);
+        while at < 64 {
+            bytes[at] = at as u8;
+            at += 1;
+        }
+        bytes
+    };
+
     /// Made only by [`run`], so whoever has one may use its instructions.
     #[derive(Clone, Copy)]
     struct Avx512;
@@ -96,10 +105,9 @@ mod avx512 {
 
         #[inline(always)]
         fn spell_out(self, bits: u64, first: u32, out: &mut [u32; 64]) {
-            let ascending: [u8; 64] = std::array::from_fn(|at| at as u8);
             // SAFETY: see `Avx512`; the load and each store are of one array of 64 bytes.
             unsafe {
-                let mut positions = _mm512_maskz_compress_epi8(bits, _mm512_loadu_si512(ascending.as_ptr().cast()));
+                let mut positions = _mm512_maskz_compress_epi8(bits, _mm512_loadu_si512(ASCENDING.as_ptr().cast()));
                 for (index, sixteen) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
                     let widened = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(positions));
                     _mm512_storeu_si512(

@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::records::{Dialect, Records};
 use super::unescape::unescape;
 use crate::error::{Result, error};
+use crate::expr::cast::parse::parse_float;
 use crate::storage::format::names_tabs;
 use crate::storage::options::TextOptions;
 use crate::storage::text::{Evidence, Fault, Rules, TextFile};
@@ -132,6 +133,13 @@ fn is_padded(text: &[u8], dialect: Dialect) -> bool {
     dialect.delimiter != b' ' && fields.peek().is_some() && fields.all(|field| field[0] == b' ')
 }
 
+/// Whether the line's numbers are years in steps of one, as in `country,2023,2024`.
+fn names_years(line: &Line) -> bool {
+    let numbers: Vec<f64> = line.cells.iter().filter_map(|cell| parse_float(cell)).collect();
+    let are_years = numbers.len() > 1 && numbers.iter().all(|year| (1900.0..2100.0).contains(year));
+    are_years && numbers.windows(2).all(|pair| (pair[1] - pair[0]).abs() == 1.0)
+}
+
 fn is_typed(cell: &[u8], rules: &Rules) -> bool {
     let mut evidence = Evidence::new(rules);
     evidence.admit(cell, rules);
@@ -209,6 +217,9 @@ impl Sample {
     /// Whether a line has text where the lines below have another type; `None` if they have only text.
     fn heads_typed_columns(&self, first: usize, rules: &Rules, options: &TextOptions) -> Option<bool> {
         let (line, below) = self.lines[first..].split_first()?;
+        if names_years(line) && below.first().is_some_and(|row| !names_years(row)) {
+            return Some(true);
+        }
         let is_value = |cell: &&Vec<u8>| !cell.is_empty() && !options.nulls.iter().any(|null| null.as_bytes() == *cell);
         let verdicts = line.cells.iter().enumerate().filter_map(|(column, head)| {
             let mut evidence = Evidence::new(rules);

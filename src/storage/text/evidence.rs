@@ -113,10 +113,11 @@ impl Evidence {
             is_usual = false;
         }
         if let ([_, Some(comma)], Some(style)) = (&mut self.numbers, &rules.styles[1]) {
-            is_usual = comma.admit(value, style).then_some(comma.is_plain_integer()).unwrap_or_else(|| {
+            let fits = comma.admit(value, style);
+            is_usual = fits && comma.is_plain_integer();
+            if !fits {
                 self.numbers[1] = None;
-                false
-            });
+            }
         }
         if let Some(moments) = &mut self.moments
             && (rules.dates_given || !moments.admit(value))

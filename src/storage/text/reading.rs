@@ -192,7 +192,10 @@ impl Reading {
         for value in texts.values.as_texts().iter() {
             text.clear();
             let written = match &self.spelling {
-                Spelling::Number(style) => Some(style.write_plain(value, &mut text)),
+                Spelling::Number(style) => {
+                    style.write_plain(value, &mut text);
+                    Some(())
+                }
                 Spelling::Date(spelling) if !value.is_empty() => moments::write_iso(value, spelling, &mut text),
                 _ => None,
             };

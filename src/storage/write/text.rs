@@ -14,7 +14,7 @@ use crate::storage::format::{Compression, Format};
 use crate::vector::{Batch, Field};
 
 enum Lines {
-    Csv(CsvEncoder),
+    Csv(Box<CsvEncoder>),
     Json(JsonEncoder),
 }
 
@@ -33,7 +33,7 @@ impl TextEncoder {
             if options.header {
                 csv.header(&mut header);
             }
-            Lines::Csv(csv)
+            Lines::Csv(csv.into())
         } else {
             Lines::Json(JsonEncoder::new(&fields, context)?)
         };
