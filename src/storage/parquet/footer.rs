@@ -8,11 +8,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
-use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+};
 
 use super::damaged;
 use super::layout::{self, StoredColumn};
 use super::padded::Padded;
+use super::thrift::without_foreign_fields;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::runtime::Context;
 use crate::storage::ColumnStatistics;
@@ -69,7 +73,7 @@ impl Footer {
         }
         let start = tail_offset.checked_sub(tail.metadata_length() as u64);
         let bytes = read_range(input, start.ok_or_else(not_parquet)?..tail_offset, context)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&bytes).map_err(damaged)?;
+        let metadata = parse(&bytes)?;
         let (fields, columns) = layout::columns(metadata.file_metadata().schema_descr())?;
         let (rows, statistics) = (count_rows(&metadata)?, vec![OnceLock::new(); columns.len()]);
         Ok(Self { version: input.version().clone(), metadata, fields, columns, rows, statistics })
@@ -99,6 +103,14 @@ impl Footer {
         let bytes: f64 = columns.iter().map(|&column| self.plain_bytes(group, column)).sum();
         ((BATCH_BYTES as f64 * self.group_rows(group) as f64 / bytes) as usize).clamp(1, most)
     }
+}
+
+fn parse(footer: &[u8]) -> Result<ParquetMetaData> {
+    let options = ParquetMetaDataOptions::new().with_size_stats_policy(SkipAll).with_encoding_stats_policy(SkipAll);
+    let decode = |bytes: &[u8]| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
+    decode(footer)
+        .or_else(|cause| without_foreign_fields(footer).map_or(Err(cause), |mended| decode(&mended)))
+        .map_err(damaged)
 }
 
 fn count_rows(metadata: &ParquetMetaData) -> Result<usize> {

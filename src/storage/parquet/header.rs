@@ -1,10 +1,8 @@
-//! Parses a page header, which is a struct in Thrift's compact protocol. The `parquet` crate keeps its parser private.
+//! Parses a page header. The `parquet` crate keeps its parser private.
 
 use parquet::basic::Encoding;
 
-use super::padded::varint;
-
-const MAX_DEPTH: u32 = 16;
+use super::thrift::{self, Thrift};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PageKind {
@@ -43,7 +41,7 @@ impl PageHeader {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut thrift = Thrift { bytes, offset: 0 };
         let mut parts = [Fields::default(); 9];
-        let top = thrift.fields(0, &mut parts)?;
+        let top = read_fields(&mut thrift, &mut parts)?;
         let (kind, part, encoding_field) = match top.size(1)? {
             0 => {
                 let part = parts[5];
@@ -97,56 +95,16 @@ impl Fields {
     }
 }
 
-struct Thrift<'a> {
-    bytes: &'a [u8],
-    offset: usize,
-}
-
-impl Thrift<'_> {
-    fn byte(&mut self) -> Option<u8> {
-        self.offset += 1;
-        self.bytes.get(self.offset - 1).copied()
-    }
-
-    fn signed(&mut self) -> Option<i64> {
-        varint(self.bytes, &mut self.offset).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
-    }
-
-    /// Reads a struct. The fields of the structs within it go to `children`, by field id.
-    fn fields(&mut self, depth: u32, children: &mut [Fields]) -> Option<Fields> {
-        let (mut fields, mut id) = (Fields::default(), 0usize);
-        loop {
-            let tag = self.byte()?;
-            if tag == 0 {
-                return Some(fields);
-            }
-            id = if tag < 16 { self.signed()? as u16 as usize } else { id + usize::from(tag >> 4) };
-            match (tag & 15, fields.0.get_mut(id), children.get_mut(id)) {
-                (kind @ (1 | 2), Some(field), _) => *field = Some((kind == 1).into()),
-                (1 | 2, ..) => {}
-                (5, Some(field), _) => *field = Some(self.signed()?.try_into().ok()?),
-                (12, _, Some(child)) => *child = self.fields(depth + 1, &mut [])?,
-                (kind, ..) => self.skip(kind, depth + 1)?,
-            }
+/// Reads a struct. The fields of the structs within it go to `children`, by field id.
+fn read_fields(thrift: &mut Thrift, children: &mut [Fields]) -> Option<Fields> {
+    let (mut fields, mut id) = (Fields::default(), 0);
+    loop {
+        match (thrift.field(&mut id)?, fields.0.get_mut(id), children.get_mut(id)) {
+            (thrift::STOP, ..) => return Some(fields),
+            (kind @ (thrift::TRUE | thrift::FALSE), Some(field), _) => *field = Some((kind == thrift::TRUE).into()),
+            (thrift::I32, Some(field), _) => *field = Some(thrift.signed()?.try_into().ok()?),
+            (thrift::STRUCT, _, Some(child)) => *child = read_fields(thrift, &mut [])?,
+            (kind, ..) => thrift.skip_field(kind)?,
         }
-    }
-
-    fn skip(&mut self, kind: u8, depth: u32) -> Option<()> {
-        let bytes = match kind {
-            _ if depth > MAX_DEPTH => return None,
-            1..=3 => 1,
-            4..=6 => return self.signed().map(drop),
-            7 => 8,
-            8 => varint(self.bytes, &mut self.offset)?,
-            9 | 10 => {
-                let tag = self.byte()?;
-                let len = if tag >> 4 == 15 { varint(self.bytes, &mut self.offset)? } else { (tag >> 4).into() };
-                return (0..len).try_for_each(|_| self.skip(tag & 15, depth + 1));
-            }
-            12 => return self.fields(depth, &mut []).map(drop),
-            _ => return None,
-        };
-        self.offset = self.offset.checked_add(bytes.try_into().ok()?).filter(|&end| end <= self.bytes.len())?;
-        Some(())
     }
 }

@@ -22,6 +22,7 @@ mod statistics;
 mod table;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod unpack;
 
 pub use table::ParquetTable;

@@ -18,10 +18,14 @@ const HEADER_BYTES: usize = 256;
 /// A read costs about as much as copying this many bytes, so small pages are read several at a time.
 const SMALL_READ_BYTES: usize = 8 << 10;
 
+/// Some writers get the plain size of a chunk wrong, so only a page larger than this is held to it.
+const LARGE_PAGE_BYTES: i64 = 16 << 20;
+
 pub struct PageSource {
     input: Arc<dyn Input>,
     pub context: Arc<Context>,
     codec: CompressionCodec,
+    max_page_bytes: usize,
     /// Where the chunk lies in the file.
     pub extent: Range<u64>,
     buffer: Padded,
@@ -53,6 +57,7 @@ impl PageSource {
             input: input.clone(),
             context: context.clone(),
             codec: chunk.compression_codec(),
+            max_page_bytes: chunk.uncompressed_size().max(LARGE_PAGE_BYTES) as usize,
             buffer: Padded::default(),
             buffer_offset: 0,
         })
@@ -78,7 +83,9 @@ impl PageSource {
         loop {
             let buffered = self.buffered(offset);
             match PageHeader::parse(buffered) {
-                Some(header) if header.total_bytes() <= left => return Ok(header),
+                Some(header) if header.total_bytes() <= left && header.plain_bytes <= self.max_page_bytes => {
+                    return Ok(header);
+                }
                 None if (buffered.len() as u64) < left => self.read(offset, HEADER_BYTES.max(buffered.len() * 8))?,
                 None if left == 0 => return Err(damaged("a column chunk has fewer rows than its row group")),
                 _ => return Err(damaged(format_args!("the page header at byte {offset} is not valid"))),

@@ -257,6 +257,43 @@ fn statistics_and_samples_describe_the_whole_file() {
 }
 
 #[test]
+fn a_page_must_match_its_checksum() {
+    // The header of a plain page of one value, with a checksum, and then the value.
+    let page = |checksum: u32| {
+        let zigzag = (checksum << 1) ^ (checksum as i32 >> 31) as u32;
+        let varint = [0, 7, 14, 21, 28].map(|shift| (zigzag >> shift) as u8 | if shift < 28 { 0x80 } else { 0 });
+        let data_header = [0x1C, 0x15, 2, 0x15, 0, 0x15, 6, 0x15, 6, 0, 0];
+        [&[0x15, 0, 0x15, 16, 0x15, 16, 0x15][..], &varint, &data_header, &7i64.to_le_bytes()].concat()
+    };
+    // Statistics make the header that is overwritten the longer one.
+    let file =
+        write(vec![ascending(1)], paged(1, 1).set_dictionary_enabled(false).set_write_page_header_statistics(true));
+    let (mut bytes, right) = (std::fs::read(file.path()).unwrap(), crc32fast::hash(&7i64.to_le_bytes()));
+    let mut read = |page: Vec<u8>| {
+        bytes[4..4 + page.len()].copy_from_slice(&page);
+        std::fs::write(file.path(), &bytes).unwrap();
+        scan(file.path(), &[0], &[], &context(4096))
+    };
+    assert_eq!(read(page(right)).unwrap(), [[Scalar::Int(7)]]);
+    assert!(read(page(right ^ 1)).unwrap_err().to_string().contains("does not match its checksum"));
+}
+
+#[test]
+fn batches_are_dense_under_a_selective_filter_and_short_for_long_text() {
+    let sizes = |column: ArrayRef, filters: Vec<Expr>, batch_rows| {
+        let (file, context) = (write(vec![column], paged(5000, 5000)), context(batch_rows));
+        let table = Arc::new(ParquetTable::open(file.path(), &context).unwrap());
+        let mut morsel = table.scan(ScanRequest { columns: vec![0], filters }, &context).unwrap().remove(0);
+        std::iter::from_fn(|| morsel.next().unwrap().map(|batch| batch.rows())).collect::<Vec<_>>()
+    };
+    let fifths = Arc::new(Int64Array::from_iter_values((0..5000).map(|row| row % 5)));
+    let filtered = sizes(fifths, vec![test(0, CompareOp::Eq, Scalar::Int(2))], 100);
+    assert!(filtered[1..filtered.len() - 1].iter().all(|rows| (85..=100).contains(rows)), "{filtered:?}");
+    let long = sizes(Arc::new(StringArray::from(vec!["x".repeat(100_000); 60])), Vec::new(), 4096);
+    assert_eq!(long, [20, 20, 20]);
+}
+
+#[test]
 fn damage_is_an_error_that_names_the_file() {
     let (mut random, context, mut errors) = (fastrand::Rng::with_seed(11), context(4096), 0);
     for round in 0..4 {

@@ -75,11 +75,11 @@ impl Words {
 #[repr(align(64))]
 pub struct Decoder {
     sources: [u32; SLOTS],
-    /// The tags, and then the lengths that they give.
+    /// Each tag twice, and then the length that it gives.
     tags: Words,
-    /// The two bytes after each tag, and then the offset of a copy, or zero for a literal.
+    /// The two bytes after the tag of a copy, and then its offset. For a literal, its place, and then zero.
     offsets: Words,
-    /// Where each tag is in the blocks.
+    /// Where the tags of each block are in it, and then where each literal is in all the blocks.
     places: Words,
     /// Where each move writes, from the start of the first. One more entry ends the last.
     targets: Words,
@@ -124,33 +124,45 @@ impl Decoder {
     #[inline]
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi,popcnt")]
     fn find_tags(&mut self, input: &[u8], left: usize, scratch: &mut [u8], unwritten: &[u8]) -> usize {
-        const LOW_BYTES: u64 = 0x5555_5555_5555_5555;
-        let (mut entry, mut at, mut count) = (_mm512_setzero_si512(), 0, 0);
+        let (mut entry, mut at) = (_mm512_setzero_si512(), 0);
         loop {
-            let bytes = &input[at..at + 128];
-            // SAFETY: each load lies within the slice.
-            let load = |skip: usize| unsafe { _mm512_loadu_si512(bytes[skip..].as_ptr().cast()) };
-            let (block, second, third) = (load(0), load(1), load(2));
+            let (block, limit) = (load(input, at), (left - at).min(64));
             prefetch(input, at + 64 * BLOCKS);
             prefetch(unwritten, 2 * at);
             prefetch(unwritten, 2 * at + 64);
-            let limit = (left - at).min(64);
-            let (places, exit, not_last) = follow_tags(block, entry, limit as u8);
-            let after = _mm512_mask_permutexvar_epi8(_mm512_permutexvar_epi8(places, third), LOW_BYTES, places, second);
-            self.tags.store(count, _mm512_maskz_permutexvar_epi8(LOW_BYTES, places, block));
-            self.offsets.store(count, after);
-            self.places.store(count, _mm512_add_epi16(_mm512_srli_epi16::<8>(places), _mm512_set1_epi16(at as i16)));
-            scratch[at..at + 64].copy_from_slice(&bytes[..64]);
-            count += not_last.count_ones() as usize + 1;
+            let (places, exit) = follow_tags(block, entry, limit as u8);
+            self.places.store(at / 2, places);
             let exit_place = _mm_cvtsi128_si32(_mm512_castsi512_si128(exit)) as u8 as usize;
             let is_on_rare_tag = exit_place < limit;
             if is_on_rare_tag || at + exit_place >= left || at == 64 * (BLOCKS - 1) {
-                scratch[at + 64..at + 128].copy_from_slice(&bytes[64..]);
-                self.count = count - usize::from(is_on_rare_tag);
+                self.count = self.list_tags(input, at / 64 + 1, scratch) - usize::from(is_on_rare_tag);
                 return at + exit_place;
             }
             (entry, at) = (_mm512_sub_epi8(exit, _mm512_set1_epi8(64)), at + 64);
         }
+    }
+
+    /// Lays the tags that were found end to end, copies their blocks to `scratch`, and counts them.
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512bw,avx512vbmi,popcnt")]
+    fn list_tags(&mut self, input: &[u8], blocks: usize, scratch: &mut [u8]) -> usize {
+        let (mut count, mut block) = (0, load(input, 0));
+        // The last literal may reach into one more block.
+        scratch[..64 * blocks + 64].copy_from_slice(&input[..64 * blocks + 64]);
+        for index in 0..blocks {
+            let (places, next) = (self.places.load(32 * index), load(input, 64 * index + 64));
+            let tags = _mm512_permutexvar_epi8(places, block);
+            let after = _mm512_permutex2var_epi8(block, _mm512_add_epi8(places, _mm512_set1_epi16(0x0201)), next);
+            let is_literal = _mm512_testn_epi16_mask(tags, _mm512_set1_epi16(3));
+            let first = _mm512_set1_epi16(64 * index as i16);
+            self.tags.store(count, tags);
+            self.offsets.store(count, _mm512_mask_add_epi16(after, is_literal, _mm512_srli_epi16::<8>(places), first));
+            count += _mm512_cmpneq_epi16_mask(places, _mm512_set1_epi16(self.places.0[32 * index + 31] as i16))
+                .count_ones() as usize
+                + 1;
+            block = next;
+        }
+        count
     }
 
     /// The lanes that hold a tag, in the register that starts with tag `at`.
@@ -171,7 +183,7 @@ impl Decoder {
             let at = step * 32;
             let (tags, after) = (self.tags.load(at), self.offsets.load(at));
             let (is_copy, is_short) = (_mm512_test_epi16_mask(tags, splat(3)), _mm512_test_epi16_mask(tags, splat(1)));
-            let upper = _mm512_srli_epi16::<2>(tags);
+            let upper = _mm512_srli_epi16::<10>(tags);
             let lengths = _mm512_mask_add_epi16(upper, is_short, _mm512_and_si512(upper, splat(7)), splat(3));
             let lengths = _mm512_maskz_add_epi16(self.present(at), lengths, splat(1));
             let short = _mm512_or_si512(
@@ -181,6 +193,7 @@ impl Decoder {
             let offsets = _mm512_mask_mov_epi16(_mm512_maskz_mov_epi16(is_copy, after), is_short, short);
             void |= _mm512_mask_testn_epi16_mask(is_copy & self.present(at), offsets, offsets);
             let sums = running_sum(lengths);
+            self.places.store(at, after);
             self.tags.store(at, lengths);
             self.offsets.store(at, offsets);
             self.targets.store(at, _mm512_add_epi16(_mm512_sub_epi16(total, lengths), sums));
@@ -262,11 +275,11 @@ impl Decoder {
 }
 
 /// The places of the tags of a block that start before `limit`, given the first in every byte of `entry`. Tag `k` is
-/// in both bytes of word `k`, and the last one repeats. Also gives the place after the last tag, in every byte, and
-/// the words before the last tag. A rare tag takes no bytes, so it is the last.
+/// in both bytes of word `k`, and the last one repeats. Also gives the place after the last tag, in every byte. A
+/// rare tag takes no bytes, so it is the last.
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw,avx512vbmi")]
-fn follow_tags(block: __m512i, entry: __m512i, limit: u8) -> (__m512i, __m512i, u32) {
+fn follow_tags(block: __m512i, entry: __m512i, limit: u8) -> (__m512i, __m512i) {
     // Take every byte for a tag, and find where the next would be.
     let kinds = _mm512_and_si512(block, _mm512_set1_epi8(3));
     let copy_steps = _mm512_shuffle_epi8(_mm512_set1_epi32(0x0003_0200), kinds);
@@ -282,8 +295,7 @@ fn follow_tags(block: __m512i, entry: __m512i, limit: u8) -> (__m512i, __m512i, 
         places = _mm512_mask_permutexvar_epi8(places, has_bit, places, jump);
         jump = _mm512_permutexvar_epi8(jump, jump);
     }
-    let last = _mm512_permutexvar_epi8(entry, jump);
-    (places, _mm512_permutexvar_epi8(last, next), _mm512_cmpneq_epi16_mask(places, last))
+    (places, _mm512_permutexvar_epi8(entry, _mm512_permutexvar_epi8(jump, next)))
 }
 
 /// The sum of each word and all before it.
@@ -356,4 +368,11 @@ unsafe fn run_short<T>(out: *mut u8, start: *mut u8, sources: &[u32], targets: &
 unsafe fn overshoot<T>(from: *const u8, to: *mut u8) {
     // SAFETY: passed on from the caller.
     unsafe { to.cast::<T>().write_unaligned(from.cast::<T>().read_unaligned()) }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn load(bytes: &[u8], at: usize) -> __m512i {
+    // SAFETY: the slice has 64 bytes.
+    unsafe { _mm512_loadu_si512(bytes[at..at + 64].as_ptr().cast()) }
 }
