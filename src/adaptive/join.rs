@@ -90,7 +90,13 @@ impl Coordinator {
 
     fn estimated_size(&self, join: &Join, layout: &JoinLayout, side: Side) -> (usize, usize) {
         let rows = self.planner.estimate(join.input(side)).rows.min(1e15);
-        let value_bytes = |expr: &Expr| if expr.ty.physical() == Physical::Bytes { 32.0 } else { 6.0 };
+        let value_bytes = |expr: &Expr| {
+            if expr.ty.physical() == Physical::Bytes {
+                self.planner.estimate_bytes(join.input(side), expr)
+            } else {
+                6.0
+            }
+        };
         (rows as usize, (rows * layout.exprs[side as usize].iter().map(value_bytes).sum::<f64>()) as usize)
     }
 

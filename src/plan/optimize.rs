@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::join_order::{order_joins, share_reduced_scans};
+use super::join_order::{order_joins, share_probed_scans, share_reduced_scans};
 use super::rewrite::common::share_subexpressions;
 use super::rewrite::distinct::expand_distinct;
 use super::rewrite::eager::aggregate_early;
@@ -54,7 +54,7 @@ fn rewrite(mut plan: PlanRef, planner: &Planner) -> Result<PlanRef> {
     planner.context.check_cancelled()?;
     planner.define_all(&plan);
     plan = order_joins(&push_limits(&fuse_repeats(&plan, planner)), planner);
-    plan = aggregate_early(&roll_up(&plan, planner), planner);
+    plan = share_probed_scans(&aggregate_early(&roll_up(&plan, planner), planner), planner);
     Ok(share_subexpressions(&prune_columns(&inline_shared(&plan, planner, &|_| false)), planner))
 }
 

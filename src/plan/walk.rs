@@ -133,6 +133,11 @@ impl Plan {
         rewrite(&node).unwrap_or(node)
     }
 
+    /// Replaces the topmost nodes for which `replace` gives something.
+    pub(super) fn substitute(self: &Arc<Self>, replace: &mut impl FnMut(&PlanRef) -> Option<PlanRef>) -> PlanRef {
+        replace(self).unwrap_or_else(|| self.map_inputs(|input| input.substitute(replace)))
+    }
+
     /// Calls `visit` on this node and then on each node below it.
     pub fn walk<'a>(self: &'a Arc<Self>, visit: &mut impl FnMut(&'a PlanRef)) {
         visit(self);

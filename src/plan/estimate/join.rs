@@ -108,7 +108,7 @@ impl Planner {
         join.keys.iter().map(|key| sides.map(|side| self.key_estimate(join.input(side), key.side(side)))).collect()
     }
 
-    pub(in crate::plan) fn overlap(&self, join: &Join) -> Overlap {
+    fn overlap(&self, join: &Join) -> Overlap {
         Overlap::of(&self.key_estimates(join))
     }
 

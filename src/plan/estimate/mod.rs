@@ -97,9 +97,9 @@ impl Planner {
         seen.min(rows).max(1.0)
     }
 
-    /// The mean size in memory of a value of one column of `plan`.
-    pub fn estimate_bytes(&self, plan: &PlanRef, column: &Column) -> f64 {
-        self.expr_estimate(plan, &column.expr(), Effort::Statistics).bytes
+    /// The mean size in memory of `value` in the rows of `plan`.
+    pub fn estimate_bytes(&self, plan: &PlanRef, value: &Expr) -> f64 {
+        self.expr_estimate(plan, value, Effort::Statistics).bytes
     }
 
     /// Says what the `Shared` nodes with this id read, for estimates made from now on.

@@ -16,7 +16,10 @@ const BUILD_BYTE: f64 = 0.4;
 const BUILD_BITMAP: f64 = 3.0;
 const PROBE: (f64, f64) = (2.0, 8.0);
 const GROUP: (f64, f64) = (2.0, 15.0);
-const GROUP_KEY_BYTE: f64 = 0.15;
+const GROUP_KEY: f64 = 1.2;
+/// With few groups, texts tend to come as dictionary codes.
+const GROUP_TEXT_KEY: f64 = 25.0;
+const FEW_GROUPS: f64 = 2000.0;
 const EMIT_BYTE: f64 = 0.1;
 const RANGE_SEARCH: f64 = 25.0;
 
@@ -63,8 +66,14 @@ pub fn probe(table_rows: f64) -> f64 {
     by_size(table_rows, PROBE)
 }
 
-pub fn group(groups: f64, key_bytes: f64) -> f64 {
-    if key_bytes == 0.0 { 0.0 } else { by_size(groups, GROUP) + key_bytes * GROUP_KEY_BYTE }
+/// For each row that is aggregated.
+pub fn group<'a>(groups: f64, keys: impl IntoIterator<Item = &'a Column>) -> f64 {
+    let each_key = |key: &Column| match key.ty.physical() {
+        Physical::Bytes if groups > FEW_GROUPS => GROUP_TEXT_KEY,
+        _ => GROUP_KEY,
+    };
+    let keys: f64 = keys.into_iter().map(each_key).sum();
+    if keys == 0.0 { 0.0 } else { by_size(groups, GROUP) + keys }
 }
 
 /// `passing` is the share of probe rows that the build side's filter lets through, and `pairs` the matches found.
@@ -98,7 +107,7 @@ pub fn streamed(plan: &PlanRef, planner: &Planner) -> f64 {
     match &**plan {
         Plan::Scan(_) | Plan::Shared { .. } => planner.rows(plan) * bytes(plan.defined()) * DECODE_BYTE,
         Plan::Aggregate { input, keys, .. } => {
-            below() + planner.rows(input) * group(planner.rows(plan), bytes(keys.iter().map(|(key, _)| key)))
+            below() + planner.rows(input) * group(planner.rows(plan), keys.iter().map(|(key, _)| key))
         }
         Plan::Join(join) => {
             streamed(join.input(join.build.other()), planner)

@@ -13,7 +13,7 @@ mod search;
 use super::condition::split_keys;
 use super::{Join, JoinHint, JoinKind, Plan, PlanRef, Planner, Side};
 use graph::Graph;
-pub(super) use reduce::share_reduced_scans;
+pub(super) use reduce::{share_probed_scans, share_reduced_scans};
 use search::Search;
 
 /// With the optimiser off, the order of the text is kept as far as it makes no cross product.

@@ -9,14 +9,14 @@ use crate::expr::{ColumnId, Expr};
 use crate::plan::condition::{rename, split_keys};
 use crate::plan::copy::SharedRows;
 use crate::plan::estimate::Overlap;
-use crate::plan::walk::ColumnMap;
+
 use crate::plan::{Join, JoinKind, Plan, PlanRef, Planner, Scan, Side};
 
 /// A smaller table is quicker to scan again than to share.
 const LEAST_ROWS: f64 = 200e3;
 
-/// Storing a greater share of the table would cost about as much as the scan that it saves.
-const MOST_KEPT: f64 = 0.03;
+/// Storing a value and reading it back costs as much as scanning this many.
+const STORE_COST: f64 = 5.0;
 
 /// The scans' filters end up above their readers, and should be pushed down again.
 pub fn share_reduced_scans(plan: &PlanRef, planner: &Planner) -> PlanRef {
@@ -83,6 +83,28 @@ fn share(region: &PlanRef, graph: &Graph, class: &Class, planner: &Planner) -> O
         return None;
     }
 
+    share_scans(region, &sources, few, key, planner)
+}
+
+/// Like [`share_reduced_scans`], for joins in their final order: two in a row that probe one table with the same keys,
+/// as when a query asks whether an order has one kind of line and lacks another.
+pub fn share_probed_scans(plan: &PlanRef, planner: &Planner) -> PlanRef {
+    fn probe(plan: &Plan) -> Option<(&PlanRef, &Expr, Source<'_>)> {
+        let Plan::Join(join @ Join { build: Side::Left, hint: None, .. }) = plan else { return None };
+        let key = join.keys.first().filter(|key| !key.nulls_match && join.kind != JoinKind::Full)?;
+        Some((&join.left, &key.left, trace(&join.right, key.right.as_stored_column()?)?))
+    }
+    plan.transform(&mut |node| {
+        let (lower, upper_key, upper) = probe(node)?;
+        let (few, key, source) = probe(lower)?;
+        let is_same = Arc::ptr_eq(&upper.scan.table, &source.scan.table) && upper.position == source.position;
+        let is_same = is_same && upper_key == key && !key.is_volatile() && source.scan.table.rows() >= LEAST_ROWS;
+        is_same.then(|| share_scans(node, &[source, upper], few, key, planner))?
+    })
+}
+
+/// `plan` with one scan in place of `sources`, of the rows that have a `key` of `few`, if those are few enough.
+fn share_scans(plan: &PlanRef, sources: &[Source], few: &PlanRef, key: &Expr, planner: &Planner) -> Option<PlanRef> {
     let mut columns: Vec<_> = sources.iter().flat_map(|source| &source.scan.columns).collect();
     columns.sort_by_key(|(_, position)| position);
     columns.dedup_by_key(|(_, position)| position);
@@ -90,14 +112,15 @@ fn share(region: &PlanRef, graph: &Graph, class: &Class, planner: &Planner) -> O
         columns.into_iter().map(|(column, position)| (planner.column_like(column), *position)).collect();
     let at = |position: usize| &columns[columns.partition_point(|(_, other)| *other < position)].0;
     let whole = Arc::new(Plan::Scan(Scan { columns: columns.clone(), filters: Vec::new(), ..sources[0].scan.clone() }));
-    let overlap = Overlap::of(&[[planner.key_estimate(&whole, &at(position).expr()), planner.key_estimate(few, key)]]);
-    if overlap.present(Side::Left) > MOST_KEPT {
+    let own_key = at(sources[0].position).expr();
+    let overlap = Overlap::of(&[[planner.key_estimate(&whole, &own_key), planner.key_estimate(few, key)]]);
+    let saved_columns = sources.iter().map(|source| source.scan.columns.len()).sum::<usize>() - columns.len();
+    if overlap.present(Side::Left) * columns.len() as f64 * STORE_COST > saved_columns as f64 {
         return None;
     }
 
-    let keys = SharedRows::new(few, planner);
-    let id = planner.shared_id();
-    let body = region.transform(&mut |node| {
+    let (keys, id) = (SharedRows::new(few, planner), planner.shared_id());
+    let body = plan.substitute(&mut |node| {
         if Arc::ptr_eq(node, few) {
             return Some(keys.in_place());
         }
@@ -105,11 +128,10 @@ fn share(region: &PlanRef, graph: &Graph, class: &Class, planner: &Planner) -> O
         let columns = scan.columns.iter().map(|(column, position)| (column.clone(), at(*position).id)).collect();
         Some(Arc::new(Plan::Shared { id, columns }).filter(scan.filters.clone()))
     });
-    let definition = having_keys(whole, &at(position).expr(), keys.reader(planner), key);
-    Some(keys.around(Arc::new(Plan::With { id, definition, body })))
-}
-
-fn having_keys(rows: PlanRef, own_key: &Expr, (few, names): (PlanRef, ColumnMap<ColumnId>), key: &Expr) -> PlanRef {
-    let (keys, residual) = split_keys(vec![equality(own_key, &rename(key, &names))], &rows.column_set());
-    Join { keys, ..Join::new(JoinKind::Semi, rows, few, residual) }.into_plan()
+    let (wanted, names) = keys.reader(planner);
+    let (on, residual) = split_keys(vec![equality(&own_key, &rename(key, &names))], &whole.column_set());
+    let definition = Join { keys: on, ..Join::new(JoinKind::Semi, whole, wanted, residual) }.into_plan();
+    let plan = keys.around(Arc::new(Plan::With { id, definition, body }));
+    planner.define_all(&plan);
+    Some(plan)
 }

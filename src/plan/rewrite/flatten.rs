@@ -3,7 +3,10 @@
 //!
 //! A node may end up with more columns than it had, or with other ids for them; the root is given its own back.
 
+use std::hash::Hash;
 use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 use crate::expr::{ColumnId, Expr};
 use crate::plan::condition::{definitions, is_constant, reads, rename, size, substitute};
@@ -89,19 +92,18 @@ fn merge_projections(input: &PlanRef, outputs: Vec<(Column, Expr)>) -> PlanRef {
     source.project(outputs.into_iter().map(|(column, expr)| (column, substitute(&expr, &values))).collect())
 }
 
-fn first_of_each<T: PartialEq>(
+fn first_of_each<T: Clone + Eq + Hash>(
     outputs: Vec<(Column, T)>,
     names: &mut ColumnMap<ColumnId>,
     is_volatile: impl Fn(&T) -> bool,
 ) -> Vec<(Column, T)> {
-    let mut kept: Vec<(Column, T)> = Vec::new();
-    for (column, value) in outputs {
-        match kept.iter().find(|(_, earlier)| *earlier == value && !is_volatile(&value)) {
-            Some((first, _)) => drop(names.insert(column.id, first.id)),
-            None => kept.push((column, value)),
-        }
-    }
-    kept
+    let mut firsts = HashMap::new();
+    let is_first = |(column, value): &(Column, T)| {
+        let first = if is_volatile(value) { column.id } else { *firsts.entry(value.clone()).or_insert(column.id) };
+        names.insert(column.id, first);
+        first == column.id
+    };
+    outputs.into_iter().filter(is_first).collect()
 }
 
 type Outputs = Vec<(Column, Expr)>;

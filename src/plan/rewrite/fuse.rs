@@ -1,22 +1,28 @@
 //! Finds joins and aggregations that a query asks for more than once, and computes them once.
 //!
-//! The repeats may differ in their columns and aggregates. Aggregations without keys may also differ in their filters:
-//! the fused one reads the rows that any of them wants, and each aggregate skips those of the others.
+//! The repeats may differ in their columns and aggregates. Aggregations may also differ in their keys and filters: the
+//! fused one then makes groups fine enough for all, and each reader picks and combines its own.
 
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::partial::combiner;
+use super::partial::{Aggregates, TwoSteps};
 use super::shared::LEAST_SCANNED;
-use crate::expr::{ColumnId, Expr, Op};
+use crate::expr::{ColumnId, Expr};
 use crate::plan::condition::{is_risky, rename, split_keys};
 use crate::plan::simplify::simplify_condition;
-use crate::plan::walk::ColumnMap;
-use crate::plan::{Column, Join, JoinKind, Plan, PlanRef, Planner, Scan};
+use crate::plan::walk::{ColumnMap, ColumnSet};
+use crate::plan::{Column, Join, JoinKind, Plan, PlanRef, Planner, Scan, SharedId};
+use crate::vector::Physical;
 
-/// Storing a row and reading it back costs as much as scanning about this many.
-const STORE_COST: f64 = 8.0;
+/// In nanoseconds: to scan a value, to store a row, and for one reader to test a row.
+const SCAN_VALUE: f64 = 2.5;
+const STORE_ROW: f64 = 25.0;
+const TEST_ROW: f64 = 1.5;
+
+/// The columns that tell the readers' rows apart serve as keys if they have no more combinations than this.
+const FEW_COMBINATIONS: f64 = 1000.0;
 
 /// A query with more candidates than this is left alone, since every two are compared.
 const MOST_CANDIDATES: usize = 200;
@@ -29,26 +35,20 @@ pub fn fuse_repeats(plan: &PlanRef, planner: &Planner) -> PlanRef {
     }
     let (mut readers, mut definitions) = (HashMap::new(), Vec::new());
     while let Some(first) = candidates.pop() {
-        let Some((repeats, fusion, definition)) =
-            [true, false].into_iter().find_map(|loosely| fuse_with(&first, &candidates, loosely, planner))
+        let id = planner.shared_id();
+        let ways = [Fusion::regrouped, Fusion::identical];
+        let Some((repeats, fused)) = ways.into_iter().find_map(|way| fuse_with(&first, &candidates, way, id, planner))
         else {
             continue;
         };
-        let id = planner.shared_id();
-        for repeat in &repeats {
-            let columns =
-                repeat.columns().into_iter().map(|column| (column.clone(), fusion.names[&column.id])).collect();
-            readers.insert(Arc::as_ptr(repeat), Arc::new(Plan::Shared { id, columns }));
+        for (repeat, reader) in repeats.iter().zip(fused.readers) {
+            readers.insert(Arc::as_ptr(repeat), reader);
             candidates.retain(|other| !is_within(other, repeat) && !is_within(repeat, other));
         }
-        definitions.push((id, definition));
+        definitions.push((id, fused.definition));
     }
-    let body = replace(plan, &readers);
+    let body = plan.substitute(&mut |node| readers.get(&Arc::as_ptr(node)).cloned());
     definitions.into_iter().fold(body, |body, (id, definition)| Arc::new(Plan::With { id, definition, body }))
-}
-
-fn replace(plan: &PlanRef, readers: &HashMap<*const Plan, PlanRef>) -> PlanRef {
-    readers.get(&Arc::as_ptr(plan)).cloned().unwrap_or_else(|| plan.map_inputs(|input| replace(input, readers)))
 }
 
 fn is_within(part: &PlanRef, whole: &Plan) -> bool {
@@ -64,25 +64,42 @@ fn collect(plan: &PlanRef, is_in_join: bool, candidates: &mut Vec<PlanRef>) {
     }
 }
 
-/// `first` and its repeats among `others`, fused, if that pays. `loosely` lets their filters differ.
+/// A definition, and what to put in the place of each plan that it serves.
+struct Fused {
+    definition: PlanRef,
+    readers: Vec<PlanRef>,
+}
+
+/// `first` and its repeats among `others`, fused, if that pays.
 fn fuse_with<'a>(
     first: &PlanRef,
     others: &[PlanRef],
-    loosely: bool,
+    way: fn(&mut Fusion<'a>, &[&PlanRef], SharedId) -> Option<Fused>,
+    id: SharedId,
     planner: &'a Planner,
-) -> Option<(Vec<PlanRef>, Fusion<'a>, PlanRef)> {
-    let fuse = |plans: &[&PlanRef]| {
-        let mut fusion = Fusion { planner, names: ColumnMap::new(), wanted: vec![Vec::new(); plans.len()], masks: 0 };
-        let fused = fusion.fuse(plans)?;
-        (fusion.is_exact() && (loosely || fusion.masks == 0)).then_some((fusion, fused))
-    };
+) -> Option<(Vec<PlanRef>, Fused)> {
+    let fuse =
+        |plans: &[&PlanRef]| way(&mut Fusion { planner, names: ColumnMap::new(), wanted: Vec::new() }, plans, id);
     let scanned = first.scanned_rows();
     let repeats = others.iter().filter(|other| other.scanned_rows() == scanned && fuse(&[first, other]).is_some());
     let repeats: Vec<_> = std::iter::once(first).chain(repeats).collect();
-    let (fusion, fused) = (repeats.len() > 1).then(|| fuse(&repeats))??;
-    let masked = if fusion.masks == 0 { 0.0 } else { planner.rows(fused.inputs()[0]) * fusion.masks as f64 };
-    let pays = planner.rows(&fused) * STORE_COST + masked < scanned * (repeats.len() - 1) as f64 / 2.0;
-    pays.then(|| (repeats.into_iter().cloned().collect(), fusion, fused))
+    let fused = (repeats.len() > 1).then(|| fuse(&repeats))??;
+    let saved = repeats.iter().map(|repeat| scanned_values(repeat)).sum::<f64>() - scanned_values(&fused.definition);
+    let (rows, tests) = (planner.rows(&fused.definition), repeats.len() as f64 * TEST_ROW);
+    let is_regrouped = !matches!(*fused.readers[0], Plan::Shared { .. });
+    let tested = if is_regrouped { planner.rows(fused.definition.inputs()[0]) } else { 0.0 };
+    let pays = rows * (STORE_ROW + tests) + tested * tests < saved * SCAN_VALUE;
+    // Plans that differ in nothing need no second aggregation.
+    let is_needless = is_regrouped
+        && Fusion { planner, names: ColumnMap::new(), wanted: Vec::new() }.identical(&repeats, id).is_some();
+    (pays && !is_needless).then(|| (repeats.into_iter().cloned().collect(), fused))
+}
+
+fn scanned_values(plan: &Plan) -> f64 {
+    match plan {
+        Plan::Scan(scan) => scan.table.rows() * scan.columns.len() as f64,
+        _ => plan.inputs().into_iter().map(|input| scanned_values(input)).sum(),
+    }
 }
 
 /// Builds one plan, with new ids, from several of the same shape.
@@ -91,8 +108,6 @@ struct Fusion<'a> {
     names: ColumnMap<ColumnId>,
     /// For each of the plans, the terms that pick its rows from those of the fused one.
     wanted: Vec<Vec<Expr>>,
-    /// The aggregates that skip some rows.
-    masks: usize,
 }
 
 /// The given parts of each node, or `None` unless all nodes fit the pattern.
@@ -103,6 +118,51 @@ macro_rules! parts {
 }
 
 impl Fusion<'_> {
+    fn identical(&mut self, plans: &[&PlanRef], id: SharedId) -> Option<Fused> {
+        let definition = self.exactly(plans)?;
+        let reader = |plan: &&PlanRef| {
+            let columns = plan.columns().into_iter().map(|column| (column.clone(), self.names[&column.id])).collect();
+            Arc::new(Plan::Shared { id, columns })
+        };
+        Some(Fused { definition, readers: plans.iter().map(reader).collect() })
+    }
+
+    fn regrouped(&mut self, plans: &[&PlanRef], id: SharedId) -> Option<Fused> {
+        let parts = parts!(plans, Plan::Aggregate { input, keys, aggregates } => (input, keys, aggregates))?;
+        (!plans.iter().flat_map(|plan| plan.exprs()).any(is_risky)).then_some(())?;
+        let (input, wanted) = self.apart(&parts.iter().map(|(input, ..)| *input).collect::<Vec<_>>())?;
+        let (planner, columns) = (self.planner, input.columns());
+        let tested: ColumnSet = wanted.iter().flatten().flat_map(Expr::columns).collect();
+        let tested: Vec<_> = columns.iter().filter(|column| tested.contains(&column.id)).map(Column::expr).collect();
+        let is_exact = |key: &Expr| key.ty.physical() != Physical::Float;
+        let by_columns = tested.iter().all(is_exact) && planner.estimate_distinct(&input, &tested) <= FEW_COMBINATIONS;
+
+        let (mut fine_keys, mut first_steps, mut readers) = (Vec::new(), Vec::new(), Vec::new());
+        for ((_, keys, aggregates), wanted) in parts.into_iter().zip(wanted) {
+            let steps = TwoSteps::new(&self.renamed_calls(aggregates), planner)?;
+            let part = |(part, call): &(Column, _)| (part.clone(), intern(&mut first_steps, part, call, planner));
+            let mut read: Vec<_> = steps.first.iter().map(part).collect();
+            let mut read_key = |key: &Expr| {
+                let column = planner.column_for(key, &columns);
+                read.push((column.clone(), intern(&mut fine_keys, &column, key, planner)));
+                column.expr()
+            };
+            let keys = self.renamed(keys).into_iter().map(|(column, key)| (column, read_key(&key))).collect();
+            let terms = match by_columns || wanted.is_empty() {
+                true => wanted
+                    .iter()
+                    .map(|term| term.replace(&mut |node| node.as_column().map(|_| read_key(node))))
+                    .collect(),
+                false => vec![read_key(&Expr::all(wanted))],
+            };
+            readers.push(steps.finish(Arc::new(Plan::Shared { id, columns: read }).filter(terms), keys, Vec::new()));
+        }
+        Some(Fused {
+            definition: Arc::new(Plan::Aggregate { input, keys: fine_keys, aggregates: first_steps }),
+            readers,
+        })
+    }
+
     fn is_exact(&self) -> bool {
         self.wanted.iter().all(Vec::is_empty)
     }
@@ -150,16 +210,18 @@ impl Fusion<'_> {
         outputs.iter().map(|(column, expr)| (column.clone(), rename(expr, &self.names))).collect()
     }
 
+    fn renamed_calls(&self, aggregates: &Aggregates) -> Aggregates {
+        let mut aggregates = aggregates.clone();
+        aggregates.iter_mut().flat_map(|(_, call)| call.exprs_mut()).for_each(|arg| *arg = rename(arg, &self.names));
+        aggregates
+    }
+
     /// One new column for each different value.
-    fn outputs<T: PartialEq>(&mut self, all: impl IntoIterator<Item = (Column, T)>) -> Vec<(Column, T)> {
-        let mut fused: Vec<(Column, T)> = Vec::new();
-        for (column, value) in all {
-            let at = fused.iter().position(|(_, known)| *known == value).unwrap_or_else(|| {
-                fused.push((self.planner.column_like(&column), value));
-                fused.len() - 1
-            });
-            self.names.insert(column.id, fused[at].0.id);
-        }
+    fn outputs<T: PartialEq + Clone>(&mut self, all: impl IntoIterator<Item = (Column, T)>) -> Vec<(Column, T)> {
+        let mut fused = Vec::new();
+        self.names.extend(
+            all.into_iter().map(|(column, value)| (column.id, intern(&mut fused, &column, &value, self.planner))),
+        );
         fused
     }
 
@@ -197,32 +259,30 @@ impl Fusion<'_> {
     }
 
     fn aggregate(&mut self, plans: &[&PlanRef]) -> Option<PlanRef> {
-        let (input, wanted) = self.apart(&parts!(plans, Plan::Aggregate { input, .. } => input)?)?;
+        let input = self.exactly(&parts!(plans, Plan::Aggregate { input, .. } => input)?)?;
         let keys = parts!(plans, Plan::Aggregate { keys, .. } => self.renamed(keys))?;
         let has_all =
             |own: &Vec<(Column, Expr)>| keys.iter().flatten().all(|(_, key)| own.iter().any(|(_, mine)| mine == key));
         keys.iter().all(has_all).then_some(())?;
-        let mut all = Vec::new();
-        for (aggregates, wanted) in
-            parts!(plans, Plan::Aggregate { aggregates, .. } => aggregates)?.into_iter().zip(wanted)
-        {
-            (wanted.is_empty() || keys[0].is_empty()).then_some(())?;
-            for (column, mut call) in aggregates.iter().cloned() {
-                call.exprs_mut().for_each(|arg| *arg = rename(arg, &self.names));
-                if !wanted.is_empty() {
-                    combiner(&call)?;
-                    let value = call.args.pop().unwrap_or(Expr::boolean(true));
-                    let ty = value.ty.clone();
-                    call.args.push(Expr::new(
-                        Op::Case,
-                        vec![Expr::all(wanted.clone()), value, Expr::null(ty.clone())],
-                        ty,
-                    ));
-                    self.masks += 1;
-                }
-                all.push((column, call));
-            }
-        }
-        Some(Arc::new(Plan::Aggregate { input, keys: self.outputs(keys.concat()), aggregates: self.outputs(all) }))
+        let aggregates = parts!(plans, Plan::Aggregate { aggregates, .. } => self.renamed_calls(aggregates))?;
+        Some(Arc::new(Plan::Aggregate {
+            input,
+            keys: self.outputs(keys.concat()),
+            aggregates: self.outputs(aggregates.concat()),
+        }))
     }
+}
+
+/// The id of the output that has `value`, which is added if there is none.
+fn intern<T: PartialEq + Clone>(
+    outputs: &mut Vec<(Column, T)>,
+    like: &Column,
+    value: &T,
+    planner: &Planner,
+) -> ColumnId {
+    let at = outputs.iter().position(|(_, known)| known == value).unwrap_or_else(|| {
+        outputs.push((planner.column_like(like), value.clone()));
+        outputs.len() - 1
+    });
+    outputs[at].0.id
 }

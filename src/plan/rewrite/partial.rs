@@ -32,12 +32,29 @@ impl TwoSteps {
     pub fn new(aggregates: &[(Column, AggregateCall)], planner: &Planner) -> Option<Self> {
         let mut steps = Self::default();
         for (column, call) in aggregates {
-            let (part, total) = (planner.column_like(column), planner.column_like(column));
-            steps.results.push((column.clone(), or_value_of_nothing(total.expr(), call)));
-            steps.second.push((total, AggregateCall::new(combiner(call)?, vec![part.expr()], call.ty.clone())));
-            steps.first.push((part, call.clone()));
+            steps.add(column, call, |part| part, planner)?;
         }
         Some(steps)
+    }
+
+    /// `argument` makes the second step's argument from the first step's result.
+    pub fn add(
+        &mut self,
+        column: &Column,
+        call: &AggregateCall,
+        argument: impl FnOnce(Expr) -> Expr,
+        planner: &Planner,
+    ) -> Option<()> {
+        let (function, total) = (combiner(call)?, planner.column_like(column));
+        let known = self.first.iter().position(|(_, first)| first == call && !call.exprs().any(Expr::is_volatile));
+        let at = known.unwrap_or_else(|| {
+            self.first.push((planner.column_like(column), call.clone()));
+            self.first.len() - 1
+        });
+        self.results.push((column.clone(), or_value_of_nothing(total.expr(), call)));
+        self.second
+            .push((total, AggregateCall::new(function, vec![argument(self.first[at].0.expr())], call.ty.clone())));
+        Some(())
     }
 
     /// The second step over `input`, together with `others`.

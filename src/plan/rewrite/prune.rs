@@ -33,6 +33,11 @@ impl Pruner {
         match &node {
             Plan::Window(window) if window.calls.is_empty() => return self.prune(&window.input),
             Plan::Join(join) if self.is_idle(join) => return self.prune(&join.left),
+            Plan::Join(join)
+                if join.kind == JoinKind::Inner && join.conditions().is_empty() && self.is_idle_row(&join.left) =>
+            {
+                return self.prune(&join.right);
+            }
             Plan::Aggregate { keys, aggregates, .. } if keys.is_empty() && aggregates.is_empty() => {
                 return Arc::new(Plan::Values { columns: Vec::new(), rows: vec![Vec::new()] });
             }
@@ -77,6 +82,10 @@ impl Pruner {
             }
             _ => {}
         }
+    }
+
+    fn is_idle_row(&self, plan: &Plan) -> bool {
+        plan.is_one_row() && self.needed.is_disjoint(&plan.column_set())
     }
 
     /// Whether the join yields each left row once, and adds nothing that is needed.

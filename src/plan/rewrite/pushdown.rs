@@ -14,7 +14,7 @@ use crate::plan::condition::{
 };
 use crate::plan::simplify::{simplify_condition, without_repeats};
 use crate::plan::walk::{ColumnMap, ColumnSet, passed};
-use crate::plan::{Column, Join, JoinHint, JoinKind, Plan, PlanRef, Scan, SharedId};
+use crate::plan::{Column, Join, JoinHint, JoinKind, Plan, PlanRef, Scan, SharedId, Side};
 
 /// A term does not pass a projection that would make it grow by more nodes than this, since stacked projections can
 /// double it at every level.
@@ -128,7 +128,9 @@ impl Pushdown {
 
     fn push_join(&mut self, join: &Join, terms: Vec<Expr>) -> PlanRef {
         let (left_columns, right_columns) = (join.left.column_set(), join.right.column_set());
-        if let Some(stricter) = stricter_join(join, &terms, &left_columns, &right_columns) {
+        if let Some(stricter) =
+            join_without_padding(join, &terms).or_else(|| as_existence_test(join, &terms, &right_columns))
+        {
             return self.push(&stricter, terms);
         }
         let (on, above) = match join.kind {
@@ -149,7 +151,11 @@ impl Pushdown {
             (to_right, on) = split_at(on, &right_columns, false);
             transitive::derive(join, &on, (&left_columns, &mut to_left), (&right_columns, &mut to_right));
         }
-        let (left, right) = (self.push(&join.left, to_left), self.push(&join.right, to_right));
+        let input = |side| match join.kind.keeps_unmatched(side) {
+            true => join.input(side).clone(),
+            false => without_padding(join.input(side), &on),
+        };
+        let (left, right) = (self.push(&input(Side::Left), to_left), self.push(&input(Side::Right), to_right));
         let (keys, residual) = split_keys(on, &left_columns);
         let plan = without_empty_side(Join { left, right, keys, residual, ..join.clone() });
         if plan.is_empty() { plan } else { plan.filter(without_repeats(above)) }
@@ -164,21 +170,49 @@ fn into_scan(scan: &Scan, mut terms: Vec<Expr>) -> PlanRef {
     Arc::new(Plan::Scan(Scan { filters, ..scan.clone() })).filter(after)
 }
 
-/// A plan that differs from `join` only in rows that `terms` drop, and yields fewer of them.
-fn stricter_join(join: &Join, terms: &[Expr], left: &ColumnSet, right: &ColumnSet) -> Option<PlanRef> {
+/// `plan` with its outer joins made to yield no padded rows that are sure to fail `terms` further up.
+fn without_padding(plan: &PlanRef, terms: &[Expr]) -> PlanRef {
+    match &**plan {
+        Plan::Join(join) => match join_without_padding(join, terms) {
+            Some(stricter) => without_padding(&stricter, terms),
+            None if join.kind == JoinKind::Inner => plan.map_inputs(|input| without_padding(input, terms)),
+            None if join.kind == JoinKind::Full => plan.clone(),
+            None => plan.with_inputs([without_padding(&join.left, terms), join.right.clone()]),
+        },
+        Plan::Filter { .. } => plan.map_inputs(|input| without_padding(input, terms)),
+        Plan::Project { input, outputs } if matches!(**input, Plan::Join(_) | Plan::Filter { .. }) => {
+            let mut values = definitions(outputs);
+            values.retain(|_, value| value.as_stored_column().is_some());
+            let terms: Vec<_> = terms.iter().map(|term| substitute(term, &values)).collect();
+            plan.map_inputs(|input| without_padding(input, &terms))
+        }
+        _ => plan.clone(),
+    }
+}
+
+fn join_without_padding(join: &Join, terms: &[Expr]) -> Option<PlanRef> {
+    let rejects = |side| rejects_nulls(terms, &join.input(side).column_set());
+    let stricter = match join.kind {
+        JoinKind::Left if rejects(Side::Right) => Join { kind: JoinKind::Inner, ..join.clone() },
+        JoinKind::Full if rejects(Side::Left) => Join { kind: JoinKind::Left, ..join.clone() },
+        JoinKind::Full if rejects(Side::Right) => {
+            let swapped = join.rebuilt(join.right.clone(), join.left.clone(), join.conditions());
+            Join { kind: JoinKind::Left, hint: join.hint.map(JoinHint::swapped), ..swapped }
+        }
+        _ => return None,
+    };
+    Some(stricter.into_plan())
+}
+
+/// A semi or anti join in place of a join of which `terms` keep only the rows with a match, or only those without.
+fn as_existence_test(join: &Join, terms: &[Expr], right: &ColumnSet) -> Option<PlanRef> {
     let of_kind = |kind| Join { kind, mark: None, ..join.clone() }.into_plan();
     match join.kind {
-        JoinKind::Left if rejects_nulls(terms, right) => Some(of_kind(JoinKind::Inner)),
         JoinKind::Left => {
             let tested = terms.iter().filter(|term| term.op == Op::IsNull).filter_map(|term| term.args[0].as_column());
             let mut tested = tested.filter(|id| right.contains(id));
             let wants_unmatched = tested.any(|id| rejects_nulls(&join.conditions(), &[id].into()));
             wants_unmatched.then(|| of_kind(JoinKind::Anti).extend(nulls(join.right.columns())))
-        }
-        JoinKind::Full if rejects_nulls(terms, left) => Some(of_kind(JoinKind::Left)),
-        JoinKind::Full if rejects_nulls(terms, right) => {
-            let swapped = join.rebuilt(join.right.clone(), join.left.clone(), join.conditions());
-            Some(Join { kind: JoinKind::Left, hint: join.hint.map(JoinHint::swapped), ..swapped }.into_plan())
         }
         JoinKind::Mark => {
             let mark = join.mark.as_ref()?;

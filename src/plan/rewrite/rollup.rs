@@ -62,8 +62,9 @@ impl Sets {
         let Plan::Aggregate { input: expand, keys, aggregates } = plan else { return None };
         let Plan::Expand { input, columns, projections } = &**expand else { return None };
         let outputs = |row: &Vec<Expr>| columns.iter().cloned().zip(row.iter().cloned()).collect::<Vec<_>>();
-        let mut uniform = outputs(projections.first()?);
-        uniform.retain(|output| projections.iter().all(|row| outputs(row).contains(output)));
+        let first = outputs(projections.first()?).into_iter().enumerate();
+        let uniform = first.filter(|(at, (_, value))| projections.iter().all(|row| row[*at] == *value));
+        let uniform: Vec<_> = uniform.map(|(_, output)| output).collect();
         let carried = uniform.iter().map(|(column, _)| column.id).collect();
         let fits = |call: &AggregateCall| combiner(call).is_some() && call.exprs().all(|arg| reads_only(arg, &carried));
         if keys.is_empty()
@@ -73,7 +74,11 @@ impl Sets {
         {
             return None;
         }
-        let key_row = |row| keys.iter().map(|(_, key)| substitute(key, &definitions(&outputs(row)))).collect();
+        let key_row = |row| {
+            let outputs = outputs(row);
+            let values = definitions(&outputs);
+            keys.iter().map(|(_, key)| substitute(key, &values)).collect()
+        };
         let key_rows: Vec<Vec<_>> = projections.iter().map(key_row).collect();
         let mut aggregates = aggregates.clone();
         aggregates

@@ -1,6 +1,8 @@
 //! Carries comparisons with constants across the equalities of a join: from `a = b` and `a < 5` follows `b < 5`.
 
-use crate::expr::{CompareOp, Expr, Op};
+use hashbrown::HashSet;
+
+use crate::expr::{ColumnId, CompareOp, Expr, Op};
 use crate::plan::condition::{reads_only, retyped, stored, substitute, tested_column};
 use crate::plan::walk::{ColumnMap, ColumnSet};
 use crate::plan::{Column, Join, JoinKind, Plan};
@@ -18,11 +20,12 @@ pub fn derive(join: &Join, on: &[Expr], left: Input, right: Input) {
     let (equalities, mut tests): (Vec<_>, Vec<_>) = known.into_iter().partition(|term| equated(term).is_some());
     let pairs: Vec<_> = equalities.iter().filter_map(equated).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
     let given = tests.len();
+    let mut seen: HashSet<_> = tests.iter().map(meaning).collect();
     let mut next = 0;
     while let Some(test) = tests.get(next).cloned() {
         for (_, other) in pairs.iter().filter(|(column, _)| column.as_column() == tested_column(&test)) {
             let derived = applied_to(&test, other);
-            if !tests.iter().any(|known| is_same_test(known, &derived)) {
+            if seen.insert(meaning(&derived)) {
                 tests.push(derived);
             }
         }
@@ -53,9 +56,9 @@ fn applied_to(test: &Expr, column: &Expr) -> Expr {
     test
 }
 
-fn is_same_test(a: &Expr, b: &Expr) -> bool {
-    let constant = |test: &Expr| test.args.get(1).map(|arg| arg.op.clone());
-    tested_column(a) == tested_column(b) && a.op == b.op && constant(a) == constant(b)
+/// What a test says, whatever the types in which it says it.
+fn meaning(test: &Expr) -> (Option<ColumnId>, Op, Option<Op>) {
+    (tested_column(test), test.op.clone(), test.args.get(1).map(|constant| constant.op.clone()))
 }
 
 /// Some terms that all rows of `plan` meet.
