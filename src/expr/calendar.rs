@@ -49,11 +49,11 @@ impl Civil {
     #[inline(always)]
     pub fn days(self) -> i64 {
         let last_year = u32::from(self.month <= 2);
-        let year = i64::from(self.year) - i64::from(last_year) - 1600;
+        let year = self.year.saturating_sub(1600 + last_year as i32);
         let in_era = year.rem_euclid(400) as u32;
         let in_year = (979 * (self.month + 12 * last_year) - 2919) / 32 + self.day - 1;
         let days = in_era * 365 + in_era / 4 - in_era / 100 + in_year;
-        year.div_euclid(400) * i64::from(ERA_DAYS) + i64::from(days) - i64::from(EPOCH_IN_ERA)
+        i64::from(year.div_euclid(400)) * i64::from(ERA_DAYS) + i64::from(days) - i64::from(EPOCH_IN_ERA)
     }
 
     /// The date, if these parts name one.
@@ -68,14 +68,16 @@ impl Civil {
 
     #[inline(always)]
     pub fn month_length(self) -> u32 {
-        let leap = self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0);
+        let leap = self.year & if self.year % 25 == 0 { 15 } else { 3 } == 0;
         if self.month == 2 { 28 + u32::from(leap) } else { 30 | (self.month ^ (self.month >> 3)) }
     }
 
     /// The same day of another month, or that month's last.
+    #[inline(always)]
     pub fn add_months(self, months: i32) -> Self {
-        let months = i64::from(self.year) * 12 + i64::from(self.month) - 1 + i64::from(months);
-        let moved = Self { year: months.div_euclid(12) as i32, month: months.rem_euclid(12) as u32 + 1, ..self };
+        let month = self.month + months.rem_euclid(12) as u32;
+        let carry = u32::from(month > 12);
+        let moved = Self { year: self.year + months.div_euclid(12) + carry as i32, month: month - 12 * carry, ..self };
         Self { day: self.day.min(moved.month_length()), ..moved }
     }
 }

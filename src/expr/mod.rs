@@ -8,6 +8,7 @@ pub mod cast;
 mod coerce;
 mod compare;
 mod display;
+mod divide;
 mod evaluate;
 mod function;
 mod functions;

@@ -147,7 +147,10 @@ impl<'a> Row<'a> {
 /// Collects the values of one physical form.
 pub struct Builder {
     physical: Physical,
-    ints: Vec<i128>,
+    /// The low 64 bits of each integer.
+    ints: Vec<i64>,
+    /// The integers that need more, with their places.
+    wide: Vec<(usize, i128)>,
     floats: Vec<f64>,
     texts: TextBuilder,
     nulls: NullBufferBuilder,
@@ -161,6 +164,7 @@ impl Builder {
         Self {
             physical,
             ints: Vec::with_capacity(room(Physical::Int)),
+            wide: Vec::new(),
             floats: Vec::with_capacity(room(Physical::Float)),
             texts: TextBuilder::with_capacity(room(Physical::Bytes)),
             nulls: NullBufferBuilder::new(rows),
@@ -178,6 +182,14 @@ impl Builder {
         self.draft.clear();
     }
 
+    #[inline(always)]
+    fn push_int(&mut self, int: i128) {
+        if i64::try_from(int).is_err() {
+            self.wide.push((self.ints.len(), int));
+        }
+        self.ints.push(int as i64);
+    }
+
     #[inline]
     pub fn push_bytes(&mut self, bytes: &[u8]) {
         self.texts.push(bytes);
@@ -186,7 +198,12 @@ impl Builder {
 
     pub fn finish(mut self) -> Vector {
         let values = match self.physical {
-            Physical::Int => Values::narrowest(self.ints),
+            Physical::Int if self.wide.is_empty() => Values::narrowest(self.ints),
+            Physical::Int => {
+                let mut ints: Vec<i128> = self.ints.into_iter().map(i128::from).collect();
+                self.wide.into_iter().for_each(|(at, int)| ints[at] = int);
+                ints.into()
+            }
             Physical::Float => Values::floats(self.floats),
             Physical::Bytes => self.texts.finish().into(),
         };
@@ -213,10 +230,10 @@ macro_rules! outputs {
         }
     )+};
 }
-outputs!(bool, i32, u32, i64, u64 => |value, builder| builder.ints.push(value.into()));
-outputs!(i128 => |value, builder| builder.ints.push(value));
-outputs!(usize => |value, builder| builder.ints.push(value as i128));
-outputs!(Interval => |value, builder| builder.ints.push(value.pack()));
+outputs!(bool, i32, u32, i64, u64 => |value, builder| builder.push_int(value.into()));
+outputs!(i128 => |value, builder| builder.push_int(value));
+outputs!(usize => |value, builder| builder.push_int(value as i128));
+outputs!(Interval => |value, builder| builder.push_int(value.pack()));
 outputs!(f64 => |value, builder| builder.floats.push(value));
 outputs!(String, &str, &[u8], Vec<u8>, [u8; 16] => |value, builder| builder.texts.push(value.as_ref()));
 outputs!(() => |_written, builder| {

@@ -7,7 +7,7 @@ use super::*;
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::vector::samples::*;
-use crate::vector::{Batch, DataType, Physical, Scalar, Vector, Width};
+use crate::vector::{Batch, DataType, Flat, Physical, Scalar, Vector, Width};
 
 const COMPARISONS: [CompareOp; 8] = {
     use CompareOp::*;
@@ -153,6 +153,16 @@ fn division_by_a_constant_is_exact() {
                         value.as_int().map_or(Some(Scalar::Null), |value| compute(value, divisor).map(Scalar::Int))
                     });
                 }
+                let flat = Flat::from_scalars(&values, Physical::Int);
+                if let Some(rounded) = divide::divide_by_constant(&flat.values, divisor, divide::Division::Rounded) {
+                    let expected = flat
+                        .values
+                        .ints::<i128>()
+                        .iter()
+                        .map(|int| cast::divide_rounding(*int, divisor))
+                        .collect::<Vec<_>>();
+                    assert_eq!(rounded.ints::<i128>(), expected);
+                }
             }
         }
     });
@@ -249,6 +259,49 @@ fn like_agrees_with_a_regular_expression() {
                     Some(truth(text.as_str().map(|text| regex.is_match(text))))
                 });
             }
+        }
+    });
+}
+
+#[test]
+fn quick_paths_agree_with_the_general_ones() {
+    let settings = Settings::default();
+    let text = |text: &str| Expr::literal(Scalar::text(text), DataType::Text);
+    let (time, float) = (|| column(0, &DataType::Timestamp), || column(0, &DataType::Double));
+    let times = [0, -1, 951_868_799_000_000, 1_706_704_496_000_000, -62_162_035_200_000_001].map(Scalar::Int);
+    let floats = [0.5, -0.5, 1.5, -2.5, 0.125, 1e12 + 0.5, -0.0].map(Scalar::Float);
+    let words = ["", "@AZ[`az{", "Twelve bytes", "Longer than ONE view"].map(Scalar::text);
+    let mut cases = Vec::new();
+    // One value that the quick path turns away sends the whole batch down the general one.
+    for unit in ["month", "quarter", "year"] {
+        let calls = [
+            call("date_trunc", [text(unit), time()]),
+            call("date_part", [text(unit), time()]),
+            call("-", [time(), text(&format!("13 {unit} 1 day 1 hour"))]),
+        ];
+        cases.extend(calls.map(|expr| (expr, &times[..], Scalar::Int(i64::MAX.into()))));
+    }
+    for ty in [DataType::BigInt, DataType::Decimal { precision: 30, scale: 2 }] {
+        cases.push((cast(float(), &ty, &settings).unwrap(), &floats, Scalar::Float(1e18)));
+    }
+    cases.extend(
+        ["upper", "lower"].map(|name| (call(name, [column(0, &DataType::Text)]), &words[..], Scalar::text("é"))),
+    );
+    for_both_twins(|rng, len| {
+        for (expr, pool, odd) in &cases {
+            let values = [draw(rng, pool, len), vec![odd.clone()]].concat();
+            let results = |len| {
+                run(
+                    expr,
+                    &[Flat::from_scalars(
+                        &values[..len],
+                        expr.args.last().map_or(Physical::Int, |arg| arg.ty.physical()),
+                    )
+                    .into()],
+                )
+                .unwrap()
+            };
+            assert_eq!(results(len), results(len + 1)[..len], "{expr:?}");
         }
     });
 }

@@ -7,9 +7,10 @@ use super::parse_time::*;
 use super::{format_scalar, format_vector, nested};
 use crate::error::{Result, error};
 use crate::expr::calendar::*;
+use crate::expr::divide::{Division, divide_by_constant};
 use crate::expr::rows::{Output, Row, Rows};
 use crate::vector::simd::{self, simd};
-use crate::vector::{DataType, Flat, Int, Scalar, Values, Vector, Width, with_ints};
+use crate::vector::{DataType, Flat, Int, Scalar, Values, Vector, Width, int_bounds, with_ints};
 
 /// How to cast.
 pub struct Caster {
@@ -170,7 +171,13 @@ pub fn divide_rounding(value: i128, divisor: i128) -> i128 {
 
 fn rescale(rows: &Rows, scale: u8, to: &DataType) -> Result<Vector> {
     let (fits, factor) = (within(to), power_of_ten(scale.abs_diff(to.scale())));
+    let all_fit = |values: &Values| {
+        with_ints!(values, ints => int_bounds(ints)).is_none_or(|(low, high)| fits(&low) && fits(&high))
+    };
     if to.scale() < scale {
+        if let Some(values) = divide_by_constant(&rows.values(0), factor, Division::Rounded).filter(all_fit) {
+            return rows.result(values);
+        }
         return each(rows, to, |row| Some(divide_rounding(row.wide(0), factor)).filter(fits));
     }
     let scaled = |value: i128| value.checked_mul(factor).filter(fits);
@@ -188,9 +195,12 @@ fn rescale(rows: &Rows, scale: u8, to: &DataType) -> Result<Vector> {
 fn to_floats(values: &Values, scale: u8, single: bool) -> Values {
     const EXACT: i128 = 1 << f64::MANTISSA_DIGITS;
     let (unit, divisor) = (power_of_ten(scale), power_of_ten(scale) as f64);
-    let (low, high) = with_ints!(values, ints => crate::vector::int_bounds(ints)).unwrap_or_default();
+    let (low, high) = with_ints!(values, ints => int_bounds(ints)).unwrap_or_default();
     let mut floats = if -EXACT <= low && high <= EXACT {
-        with_ints!(values, ints => simd!(simd::collect(ints.iter().map(|int| int.cast::<i64>() as f64 / divisor))))
+        with_ints!(values, ints => simd!(simd::collect(ints.iter().map(|int| {
+            let float = int.cast::<i64>() as f64;
+            if scale == 0 { float } else { float / divisor }
+        }))))
     } else {
         // The whole part is converted apart, so that its digits are rounded only once.
         let convert = |int: i128| match int.unsigned_abs() <= EXACT as u128 || scale == 0 {
@@ -207,17 +217,37 @@ fn to_floats(values: &Values, scale: u8, single: bool) -> Values {
 
 fn convert_floats(rows: &Rows, to: &DataType) -> Result<Vector> {
     let (fits, factor) = (within(to), power_of_ten(to.scale()) as f64);
-    let whole = |float: f64| match float.abs() {
-        ..9e18 => Some(i128::from(float as i64)).filter(fits),
-        size => (size < i128::MAX as f64).then_some(float as i128).filter(fits),
-    };
+    let whole = |float: f64| (float.abs() < i128::MAX as f64).then_some(float as i128).filter(fits);
     match to {
         DataType::Double => rows.result(rows.values(0)),
         DataType::Float => each(rows, to, |row| {
             Some(f64::from(row.float(0) as f32)).filter(|single| single.is_finite() || !row.float(0).is_finite())
         }),
         DataType::Boolean => each(rows, to, |row| row.float(0) != 0.0),
-        DataType::Decimal { .. } => each(rows, to, |row| whole((row.float(0) * factor).round())),
-        _ => each(rows, to, |row| whole(row.float(0).round_ties_even())),
+        _ => {
+            let (values, is_decimal) = (rows.values(0), !to.is_integer());
+            let round = move |float: f64| if is_decimal { (float * factor).round() } else { float.round_ties_even() };
+            let ints = small_integers(values.as_floats(), round)
+                .map(Values::narrowest)
+                .map(|ints| Flat::new(ints, rows.nulls.clone()));
+            match ints.filter(|ints| ints.int_bounds().is_none_or(|(low, high)| fits(&low) && fits(&high))) {
+                Some(ints) => Ok(ints.into()),
+                None => each(rows, to, |row| whole(round(row.float(0)))),
+            }
+        }
     }
+}
+
+/// The whole numbers that `round` gives, if all are below 2^51 in size.
+fn small_integers(floats: &[f64], round: impl Fn(f64) -> f64) -> Option<Vec<i64>> {
+    const LIMIT: f64 = (1u64 << 51) as f64;
+    // Adding this leaves such a number in the low bits, which vectorises as a saturating conversion does not.
+    const SHIFT: f64 = 3.0 * LIMIT;
+    let mut all_small = true;
+    let ints = simd!(simd::collect(floats.iter().map(|&float| {
+        let whole = round(float);
+        all_small &= whole.abs() < LIMIT;
+        (whole + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64
+    })));
+    all_small.then_some(ints)
 }

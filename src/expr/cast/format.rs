@@ -98,11 +98,18 @@ pub fn write_float(out: &mut Vec<u8>, value: f64, single: bool) {
 }
 
 /// `value` with zeros before it, to at least `width` digits.
-#[inline]
+#[inline(always)]
 pub fn write_padded(out: &mut Vec<u8>, value: u64, width: usize) {
     if width == 2 && value < 100 {
         return out.extend_from_slice(&[b'0' + value as u8 / 10, b'0' + value as u8 % 10]);
     }
+    if width == 4 && value < 10_000 {
+        return out.extend_from_slice(&[1000, 100, 10, 1].map(|unit| b'0' + (value as u32 / unit % 10) as u8));
+    }
+    write_any_padded(out, value, width);
+}
+
+fn write_any_padded(out: &mut Vec<u8>, value: u64, width: usize) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(value);
     out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
@@ -194,7 +201,11 @@ pub const UPPER_HEX: &[u8; 16] = b"0123456789ABCDEF";
 
 #[inline]
 pub fn write_hex(out: &mut Vec<u8>, bytes: &[u8], digits: &[u8; 16]) {
-    out.extend(bytes.iter().flat_map(|&byte| [digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]]));
+    let start = out.len();
+    out.resize(start + 2 * bytes.len(), 0);
+    for (pair, &byte) in out[start..].as_chunks_mut().0.iter_mut().zip(bytes) {
+        *pair = [digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]];
+    }
 }
 
 fn write_binary(out: &mut Vec<u8>, bytes: &[u8]) {

@@ -1,7 +1,7 @@
 //! Takes the parts of dates, times and intervals, cuts them to a part, and counts parts between them.
 
 use super::call::{Call, text_literal};
-use super::dates::{age, all_below, out_of_range};
+use super::dates::{SAFE, age, all_below, out_of_range, with_dates};
 use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::Expr;
@@ -277,6 +277,8 @@ impl Part {
             Self::Year => simd!(each!(Self::Year)),
             Self::Month => simd!(each!(Self::Month)),
             Self::Day => simd!(each!(Self::Day)),
+            Self::Quarter => simd!(each!(Self::Quarter)),
+            Self::DayOfWeek => simd!(each!(Self::DayOfWeek)),
             _ => each!(self),
         }
     }
@@ -399,6 +401,21 @@ fn date_trunc(mut c: Call) -> Result<Expr> {
     c.fallible_if(varies).kernel(ty, move |rows: &Rows| {
         if zone.is_utc() && !varies {
             let (unit, all) = (unit(rows.row(0))?, rows.values(1).ints::<i64>());
+            if (1..=12).contains(&unit.months) && all_below(rows, 1, SAFE) {
+                let dates = with_dates(rows, 1).1;
+                return rows.result(simd!(simd::collect(dates.iter().map(
+                    #[inline(always)]
+                    |&days| {
+                        let date = Civil::of(days);
+                        let month = match unit.months {
+                            1 => date.month,
+                            3 => (date.month - 1) / 3 * 3 + 1,
+                            _ => 1,
+                        };
+                        Civil { month, day: 1, ..date }.days().wrapping_mul(DAY)
+                    }
+                ))));
+            }
             return rows.result(simd::collect(all.iter().map(|&at| truncate(at, unit).unwrap_or(-INFINITE_TIMESTAMP))));
         }
         rows.build(Physical::Int, &|row, out| {

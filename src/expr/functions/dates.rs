@@ -1,5 +1,7 @@
 //! Arithmetic on dates, times and intervals, and the functions that make them.
 
+use arrow::buffer::ScalarBuffer;
+
 use super::call::{self, Call, Traits};
 use super::{Entry, entry};
 use crate::error::{Error, Result, error};
@@ -266,8 +268,21 @@ fn add_days(c: Call, sign: i32) -> Result<Expr> {
     })
 }
 
+/// A timestamp this near 1970 can be moved by ten thousand years and more.
+pub const SAFE: i64 = INFINITE_TIMESTAMP / 2;
+
+/// The timestamps of an argument, and their dates.
+pub fn with_dates(rows: &Rows, arg: usize) -> (ScalarBuffer<i64>, Vec<i32>) {
+    let timestamps = rows.values(arg).ints::<i64>();
+    let dates = simd::collect(timestamps.iter().map(|&at| split(at).0));
+    (timestamps, dates)
+}
+
 fn shift(mut c: Call) -> Result<Expr> {
-    const SAFE: i64 = INFINITE_TIMESTAMP / 2;
+    let is_short = |span: Span| {
+        span.months.unsigned_abs().max(span.days.unsigned_abs()) < 100_000
+            && span.micros.unsigned_abs() < SAFE as u64 / 2
+    };
     let (ty, zone) = (c.ty(0), c.zone_of(0)?);
     let span = c.constant(1).and_then(Scalar::as_int).map(Span::unpack);
     let elapsed = span.filter(|span| span.months == 0 && (span.days == 0 || zone.is_utc())).map(interval_micros);
@@ -276,6 +291,16 @@ fn shift(mut c: Call) -> Result<Expr> {
         if let Some(elapsed) = elapsed.filter(|_| all_below(rows, 0, SAFE)) {
             let starts = rows.values(0).ints::<i64>();
             return rows.result(simd!(simd::collect(starts.iter().map(|start| start.wrapping_add(elapsed)))));
+        }
+        if let Some(span) = span.filter(|span| is_short(*span) && zone.is_utc() && all_below(rows, 0, SAFE)) {
+            let elapsed = interval_micros(Span { months: 0, ..span }) as i64;
+            let (starts, dates) = with_dates(rows, 0);
+            let moved = simd!(simd::collect(dates.iter().map(
+                #[inline(always)]
+                |&date| Civil::of(date).add_months(span.months).days() - i64::from(date)
+            )));
+            let ends = starts.iter().zip(moved).map(|(start, days)| start.wrapping_add(days * DAY + elapsed));
+            return rows.result(simd::collect(ends));
         }
         rows.build(Physical::Int, &|row, out| {
             add_interval(row.int(0), row.interval(1), &zone).ok_or_else(|| out_of_range("timestamp")).push_to(out)

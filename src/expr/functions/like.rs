@@ -1,10 +1,10 @@
 //! LIKE and the other tests for a piece of text.
 
 use arrow::buffer::BooleanBuffer;
-use memchr::memmem::{self, Finder};
+use memchr::memmem::Finder;
 
 use super::call::Call;
-use super::text::is_char_start;
+use super::text::{find, is_char_start};
 use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::{CompareOp, Expr};
@@ -27,7 +27,7 @@ pub const ENTRIES: &[Entry] = &[
         },
     ),
     entry("contains(s text, part text)", "Whether `part` occurs in `s`. | contains('keel', 'ee') => true", |c| {
-        has_piece(c, true, true, |text, part| memmem::find(text, part).is_some())
+        has_piece(c, true, true, |text, part| find(text, part).is_some())
     }),
     entry(
         "starts_with prefix ^@(s text, part text)",

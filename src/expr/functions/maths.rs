@@ -5,11 +5,13 @@ use super::{Entry, entry};
 use crate::error::{Error, Result, error};
 use crate::expr::Expr;
 use crate::expr::calendar::{finite_date, is_infinite};
-use crate::expr::cast::{divide_rounding, within};
+use crate::expr::cast::{divide_rounding, power_of_ten, within};
 use crate::expr::coerce::decimal;
+use crate::expr::divide::{Division, divide_by_constant};
+use crate::expr::rows::Output;
 use crate::vector::DataType::{self, *};
 use crate::vector::simd::{self, simd};
-use crate::vector::{Int, Physical, Scalar, with_ints};
+use crate::vector::{Int, Physical, Scalar, Width, with_ints};
 
 pub const ENTRIES: &[Entry] = &[
     entry("abs @(x number)", "The size. | abs(-1.5) => 1.5", abs),
@@ -150,7 +152,7 @@ fn abs(c: Call) -> Result<Expr> {
         let least = rows.args[0].entries().int_bounds().map_or(0, |bounds| bounds.0);
         let size = least.checked_abs().filter(within(&ty)).ok_or_else(|| overflow(&ty))?;
         let values = rows.values(0);
-        let width = values.width().max(Some(crate::vector::Width::holding(0, size))).expect("it is Some");
+        let width = values.width().max(Some(Width::holding(0, size))).expect("it is Some");
         with_ints!(&values.at_width(width), ints => rows.result(sizes(ints)))
     })
 }
@@ -240,7 +242,18 @@ fn round(mut c: Call, rounding: Rounding) -> Result<Expr> {
         None => Some(0),
     };
     if digits.is_some_and(|digits| digits >= 0) {
-        return c.each(ty, move |row| rounded(row.wide(0), row.int(1)));
+        let divisor = power_of_ten(from.scale() - ty.scale());
+        let quick = match rounding {
+            Rounding::HalfAway => Some(Division::Rounded),
+            Rounding::Cut => Some(Division::Cut),
+            _ => None,
+        };
+        return c.kernel(ty, move |rows| {
+            match quick.and_then(|wanted| divide_by_constant(&rows.values(0), divisor, wanted)) {
+                Some(values) => rows.result(values),
+                None => rows.build(Physical::Int, &|row, out| rounding.divide(row.wide(0), divisor).push_to(out)),
+            }
+        });
     }
     c.each(ty.clone(), move |row| rounded(row.wide(0), row.int(1)).ok_or_else(|| overflow(&ty)))
 }

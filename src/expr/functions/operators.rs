@@ -5,11 +5,12 @@ use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::cast::{cast, is_exact_number, within};
 use crate::expr::coerce::{common_type, decimal, unified_type, whole_digits};
+use crate::expr::divide::{Division, divide_by_constant};
 use crate::expr::rows::{Output, Rows};
 use crate::expr::{ArithmeticOp, Expr, Op};
 use crate::vector::DataType::{self, *};
 use crate::vector::simd::{self, simd};
-use crate::vector::{Int, MAX_PRECISION, Physical, Scalar, Values, Vector, int_bounds, with_width};
+use crate::vector::{Int, MAX_PRECISION, Physical, Scalar, Values, Vector, Width, with_width};
 
 pub const ENTRIES: &[Entry] = &[
     entry("+ add(a number, b number)", "The sum. Overflow is an error. | 1.5 + 2 => 3.5", |c| {
@@ -162,10 +163,17 @@ fn division_by_zero() -> crate::Error {
 fn divide_integers(c: Call, remainder: bool) -> Result<Expr> {
     let ty = c.ty(0);
     let safe = c.constant(1).and_then(Scalar::as_int).filter(|divisor| !matches!(divisor, -1 | 0));
-    let fits = within(&ty);
+    let (fits, wanted) = (within(&ty), if remainder { Division::Remainder } else { Division::Cut });
     c.fallible_if(safe.is_none()).kernel(ty.clone(), move |rows| {
-        if let Some(values) = safe.and_then(|divisor| divide_by_constant(&rows.values(0), divisor, remainder)) {
+        if let Some(values) = safe.and_then(|divisor| divide_by_constant(&rows.values(0), divisor, wanted)) {
             return rows.result(values);
+        }
+        let is_narrow = |arg: &Vector| arg.entries().values.width() < Some(Width::W128);
+        if rows.args.iter().all(is_narrow) && rows.args[1].entries().int_bounds().is_some_and(|(least, _)| least > 0) {
+            let (a, b) = (rows.values(0).ints::<i64>(), rows.values(1).ints::<i64>());
+            // Only a divisor under a NULL can be below 1.
+            let divide = |(&a, &b): (&i64, &i64)| if remainder { a % b.max(1) } else { a / b.max(1) };
+            return rows.result(simd::collect(a.iter().zip(b.iter()).map(divide)));
         }
         rows.build(Physical::Int, &|row, out| {
             let (a, b) = (row.wide(0), row.wide(1));
@@ -179,35 +187,6 @@ fn divide_integers(c: Call, remainder: bool) -> Result<Expr> {
             (if remainder { a - quotient * b } else { quotient }).push_to(out)
         })
     })
-}
-
-/// Divides by multiplying with a scaled reciprocal, as Granlund and Montgomery show. `None` for what it does not cover.
-fn divide_by_constant(values: &Values, divisor: i128, remainder: bool) -> Option<Values> {
-    macro_rules! divide {
-        ($ints:expr, $int:ty, $unsigned:ty, $double:ty) => {{
-            let divisor = <$int>::try_from(divisor).ok().filter(|divisor| *divisor > 1)?;
-            let shift = <$int>::BITS + (divisor - 1).ilog2();
-            let reciprocal = (((1 as $double) << shift) / divisor as $double + 1) as $unsigned;
-            simd!(simd::collect($ints.iter().map(|&int| {
-                let size = ((<$double>::from(int.unsigned_abs()) * <$double>::from(reciprocal)) >> shift) as $int;
-                let quotient = if int < 0 { -size } else { size };
-                if remainder { int - quotient * divisor } else { quotient }
-            })))
-        }};
-    }
-    match values {
-        Values::I32(ints) => Some(divide!(ints, i32, u32, u64).into()),
-        Values::I64(ints) if remainder => Some(Values::narrowest(divide!(ints, i64, u64, u128))),
-        Values::I64(ints) => Some(divide!(ints, i64, u64, u128).into()),
-        Values::I128(ints) => {
-            // Hashes, which are unsigned, are the usual wide values.
-            let (divisor, (least, greatest)) = (u64::try_from(divisor).ok()?, int_bounds(ints)?);
-            u64::try_from(least).and(u64::try_from(greatest)).ok()?;
-            let divide = |&int: &i128| i128::from(if remainder { int as u64 % divisor } else { int as u64 / divisor });
-            Some(Values::narrowest(ints.iter().map(divide).collect()))
-        }
-        _ => None,
-    }
 }
 
 #[derive(Clone, Copy)]

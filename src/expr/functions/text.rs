@@ -7,10 +7,11 @@ use memchr::memmem;
 use super::call::{Call, text_literal};
 use super::{Entry, entry};
 use crate::error::{Result, error};
-use crate::expr::rows::Row;
+use crate::expr::rows::{Output, Row};
 use crate::expr::{Expr, Op};
 use crate::vector::DataType::*;
-use crate::vector::{View, simd};
+use crate::vector::simd::{self, simd};
+use crate::vector::{MAX_TEXT_BYTES, Physical, Texts, View};
 
 pub const ENTRIES: &[Entry] = &[
     entry("||(a any, b any)", "Joins two texts, blobs or lists; other types become text. | 'n' || 1 => n1", |c| {
@@ -65,13 +66,13 @@ pub const ENTRIES: &[Entry] = &[
         c.each(BigInt, |row| row.bytes(0).len() * 8)
     }),
     entry("lower lcase(s text)", "In lower case. | lower('ÉA') => éa", |c| {
-        c.writes(Text, |row, out| change_case(row, out, <[u8]>::make_ascii_lowercase, |c| c.to_lowercase().next()))
+        change_case(c, b'A', |c| c.to_lowercase().next())
     }),
     entry("upper ucase(s text)", "In upper case. | upper('éa') => ÉA", |c| {
         let upper = |c: char| {
             if c == 'ß' { Some('ẞ') } else { c.to_uppercase().next().filter(|_| c.to_uppercase().len() == 1) }
         };
-        c.writes(Text, move |row, out| change_case(row, out, <[u8]>::make_ascii_uppercase, upper))
+        change_case(c, b'a', upper)
     }),
     entry(
         "substring substr(s text, start integer, length integer?)",
@@ -112,11 +113,7 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "strpos instr position(s text, part text)",
         "Where `part` first occurs, or 0. | strpos('keel', 'e') => 2",
-        |c| {
-            c.each(BigInt, |row| {
-                memmem::find(row.bytes(0), row.bytes(1)).map_or(0, |at| char_count(&row.bytes(0)[..at]) + 1)
-            })
-        },
+        |c| c.each(BigInt, |row| find(row.bytes(0), row.bytes(1)).map_or(0, |at| char_count(&row.bytes(0)[..at]) + 1)),
     ),
     entry(
         "replace(s text, old text, new text)",
@@ -257,15 +254,40 @@ fn join(row: Row, first: usize, separator: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
-fn change_case(row: Row, out: &mut Vec<u8>, ascii: impl Fn(&mut [u8]), other: impl Fn(char) -> Option<char>) {
-    if row.bytes(0).is_ascii() {
-        out.extend_from_slice(row.bytes(0));
-        return ascii(out);
-    }
-    for character in row.text(0).chars() {
-        out.extend_from_slice(other(character).unwrap_or(character).encode_utf8(&mut [0; 4]).as_bytes());
-    }
+/// The ASCII letters to change are the 26 from `first`.
+fn change_case(c: Call, first: u8, change: fn(char) -> Option<char>) -> Result<Expr> {
+    c.kernel(Text, move |rows| match change_ascii_case(rows.values(0).as_texts(), first) {
+        Some(texts) => rows.result(texts),
+        None => rows.build(Physical::Bytes, &|row, out| {
+            let plain = |c: char| char::from(flip_case(c as u8, first));
+            let changed = row.text(0).chars().map(|c| if c.is_ascii() { plain(c) } else { change(c).unwrap_or(c) });
+            changed.collect::<String>().push_to(out)
+        }),
+    })
+}
+
+#[inline(always)]
+fn flip_case(byte: u8, first: u8) -> u8 {
+    if byte.wrapping_sub(first) < 26 { byte ^ 0x20 } else { byte }
+}
+
+/// Copies the texts to one heap, and changes that and the views in a pass each. `None` unless all are ASCII.
+fn change_ascii_case(texts: &Texts, first: u8) -> Option<Texts> {
+    let mut heap = Vec::with_capacity(Some(texts.heap_bytes()).filter(|&bytes| bytes <= MAX_TEXT_BYTES)?);
+    let mut seen = 0;
+    let views = simd::collect(texts.views.iter().map(|view| {
+        let letters = (view & !u128::from(u32::MAX)).to_le_bytes();
+        let changed = u128::from_le_bytes(letters.map(|byte| flip_case(byte, first))) | view.length() as u128;
+        if view.is_inline() {
+            seen |= changed;
+            return changed;
+        }
+        heap.extend_from_slice(texts.bytes(view));
+        changed.moved_to(0, (heap.len() - view.length()) as u32)
+    }));
+    simd!(heap.iter_mut().for_each(|byte| *byte = flip_case(*byte, first)));
+    (seen.to_le_bytes().is_ascii() && heap.is_ascii())
+        .then(|| Texts { views: views.into(), heaps: [heap.into()].into() })
 }
 
 fn substring(c: Call) -> Result<Expr> {
@@ -295,6 +317,17 @@ fn trim(text: &[u8], row: Row, at_start: bool, at_end: bool) -> Range<usize> {
     text.len() - if at_start { text.trim_start_matches(unwanted) } else { text }.len()..text.len()
 }
 
+/// Where `part` first occurs in `text`. In a short text, setting up a search would cost more than the search.
+#[inline]
+pub fn find(text: &[u8], part: &[u8]) -> Option<usize> {
+    match part {
+        [only] => memchr::memchr(*only, text),
+        [first, .., last] if text.len() <= 128 => memchr::memchr_iter(*first, text)
+            .find(|&at| text.get(at + part.len() - 1) == Some(last) && text[at..].starts_with(part)),
+        _ => memmem::find(text, part),
+    }
+}
+
 /// The parts of `text` between the separators; its characters if the separator is empty.
 pub fn split<'a>(text: &'a [u8], separator: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
     let mut next = Some(0);
@@ -302,8 +335,7 @@ pub fn split<'a>(text: &'a [u8], separator: &'a [u8]) -> impl Iterator<Item = Ra
         let (start, rest) = (next?, &text[next?..]);
         let found = match separator {
             [] => Some(char_offset(rest, 1)).filter(|&end| end < rest.len()),
-            [byte] if rest.len() <= 64 => rest.iter().position(|other| other == byte),
-            _ => memmem::find(rest, separator),
+            _ => find(rest, separator),
         };
         next = found.map(|at| start + at + separator.len());
         Some(start..start + found.unwrap_or(rest.len()))
