@@ -6,7 +6,9 @@ use arrow::array::NullBufferBuilder;
 use arrow::buffer::NullBuffer;
 
 use crate::error::{Result, error};
-use crate::vector::{DataType, Flat, Int, Interval, Lists, Physical, TextBuilder, Values, Vector, with_ints};
+use crate::vector::{
+    DataType, Flat, Int, Interval, Lists, MAX_TEXT_BYTES, Physical, TextBuilder, Values, Vector, with_ints,
+};
 
 /// What one call may make up for one batch, where its result can be far larger than its arguments.
 const MAX_MADE_BYTES: usize = 256 << 20;
@@ -211,6 +213,10 @@ impl Builder {
     }
 }
 
+fn addressable(text: &[u8]) -> Result<&[u8]> {
+    if text.len() > MAX_TEXT_BYTES { Err(error!(Value, "a value cannot be longer than 2 GiB")) } else { Ok(text) }
+}
+
 /// What the computation of one row may return. `None` is NULL.
 pub trait Output {
     const FALLIBLE: bool = false;
@@ -235,9 +241,9 @@ outputs!(i128 => |value, builder| builder.push_int(value));
 outputs!(usize => |value, builder| builder.push_int(value as i128));
 outputs!(Interval => |value, builder| builder.push_int(value.pack()));
 outputs!(f64 => |value, builder| builder.floats.push(value));
-outputs!(String, &str, &[u8], Vec<u8>, [u8; 16] => |value, builder| builder.texts.push(value.as_ref()));
+outputs!(String, &str, &[u8], Vec<u8>, [u8; 16] => |value, builder| builder.texts.push(addressable(AsRef::<[u8]>::as_ref(&value))?));
 outputs!(() => |_written, builder| {
-    builder.texts.push(&builder.draft);
+    builder.texts.push(addressable(&builder.draft)?);
     builder.draft.clear();
 });
 

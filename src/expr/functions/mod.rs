@@ -4,6 +4,7 @@
 mod call;
 mod conditional;
 mod date_parts;
+mod date_units;
 mod dates;
 mod enclosed;
 mod encoding;
@@ -63,6 +64,7 @@ const TOPICS: &[(&str, &[Entry])] = &[
     ("Hashes and encodings", encoding::ENTRIES),
     ("Dates, times and intervals", dates::ENTRIES),
     ("Parts of dates and times", date_parts::ENTRIES),
+    ("Units of time", date_units::ENTRIES),
     ("Dates and times as text", time_formats::ENTRIES),
     ("Lists", lists::ENTRIES),
     ("Structs and maps", structs::ENTRIES),

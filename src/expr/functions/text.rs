@@ -119,10 +119,10 @@ pub const ENTRIES: &[Entry] = &[
         "replace(s text, old text, new text)",
         "With every `old` replaced. | replace('keel', 'e', 'o') => kool",
         |c| {
-            let may_grow = c.constant_text(2).is_none_or(|new| new.len() > 16);
+            let may_grow = c.constant_text(1).zip(c.constant_text(2)).is_none_or(|(old, new)| new.len() > old.len());
             if may_grow {
                 return c.writes(Text, |row, out| {
-                    let count = memmem::find_iter(row.bytes(0), row.bytes(1)).count();
+                    let count = if row.bytes(1).is_empty() { 0 } else { split(row.bytes(0), row.bytes(1)).count() - 1 };
                     row.allow(count, row.bytes(2).len()).map(|()| replace(row, out))
                 });
             }
@@ -176,16 +176,6 @@ pub const ENTRIES: &[Entry] = &[
         "levenshtein editdist3(a text, b text)",
         "How many edits turn `a` into `b`. | levenshtein('keel', 'kale') => 3",
         |c| c.each(BigInt, |row| strsim::levenshtein(row.text(0), row.text(1))),
-    ),
-    entry(
-        "damerau_levenshtein(a text, b text)",
-        "As levenshtein, with a swap as one edit. | damerau_levenshtein('ab', 'ba') => 1",
-        |c| {
-            c.each(BigInt, |row| {
-                let table = row.allow(row.bytes(0).len(), row.bytes(1).len() / 128);
-                table.map(|()| strsim::damerau_levenshtein(row.text(0), row.text(1)))
-            })
-        },
     ),
     entry(
         "hamming mismatches(a text, b text)",
