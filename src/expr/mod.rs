@@ -27,10 +27,10 @@ pub use call::{
     WindowFunction,
 };
 pub use cast::{cast, format_scalar, format_vector, try_cast};
-pub use coerce::{common_type, number_literal, unified_type, unify};
+pub use coerce::{common_type, number_literal, unify};
 pub use compare::same_values;
 pub use evaluate::evaluate_all;
-pub use function::{Function, Kernel};
+pub use function::Function;
 pub use functions::{LAMBDA_FUNCTIONS, bind_function, bind_lambda, bind_struct, function_names, grouping_key};
 pub use runtime_filter::RuntimeFilter;
 pub use tree::{ArithmeticOp, ColumnId, CompareOp, Expr, Op};

@@ -47,7 +47,6 @@ pub trait Int:
     + BitXor<Output = Self>
     + Shr<u32, Output = Self>
 {
-    const WIDTH: Width;
     const BITS: u32;
     const MIN: Self;
     const MAX: Self;
@@ -85,9 +84,8 @@ pub trait Int:
 }
 
 macro_rules! impl_int {
-    ($native:ty, $width:ident, $variant:ident) => {
+    ($native:ty, $variant:ident) => {
         impl Int for $native {
-            const WIDTH: Width = Width::$width;
             const BITS: u32 = <$native>::BITS;
             const MIN: Self = <$native>::MIN;
             const MAX: Self = <$native>::MAX;
@@ -120,9 +118,9 @@ macro_rules! impl_int {
         }
     };
 }
-impl_int!(i32, W32, I32);
-impl_int!(i64, W64, I64);
-impl_int!(i128, W128, I128);
+impl_int!(i32, I32);
+impl_int!(i64, I64);
+impl_int!(i128, I128);
 
 /// `with_ints!(&values, ints => body)` runs `body` with `ints: &ScalarBuffer<impl Int>`. Other forms go to the arms
 /// that follow, or are a bug of the caller's.

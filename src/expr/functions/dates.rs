@@ -313,12 +313,12 @@ fn difference(c: Call) -> Result<Expr> {
     let mut c = c.cast_all(&ty)?;
     let zone = c.zone_of(0)?;
     c.each(Interval, move |row| {
-        let (a, b) = (row.int(0), row.int(1));
+        let (a, b) = (row.int(0).max(row.int(1)), row.int(0).min(row.int(1)));
         let between = || {
             // Whole days are counted on the wall clock, and the rest is elapsed time.
             let days = (zone.to_local(a).checked_sub(zone.to_local(b))? / DAY) as i32;
             let micros = a - add_interval(b, Span { days, ..Span::default() }, &zone)?;
-            Some(Span { months: 0, days, micros })
+            multiply_interval(Span { months: 0, days, micros }, if a == row.int(0) { 1 } else { -1 })
         };
         let finite = !is_infinite(a) && !is_infinite(b);
         finite.then(between).flatten().ok_or_else(|| error!(Value, "the timestamps are too far apart to subtract"))

@@ -72,7 +72,7 @@ pub const ENTRIES: &[Entry] = &[
     entry("fmod(a double, b double)", "The remainder, with the sign of `b`. | fmod(-5, 3) => 1.0", |c| {
         c.each(Double, |row| match row.float(0) % row.float(1) {
             rest if rest != 0.0 && (rest < 0.0) != (row.float(1) < 0.0) => rest + row.float(1),
-            rest => rest,
+            rest => rest + 0.0,
         })
     }),
     entry("isnan(x double)", "Whether it is NaN. | isnan(0 / 0) => true", |c| {
