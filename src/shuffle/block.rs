@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use crate::error::{Result, error};
 use crate::runtime::{Memory, PoolBuffer};
 use crate::vector::simd::{prefetch, simd};
-use crate::vector::{Batch, Flat, Int, MAX_TEXT_BYTES, Texts, Values, Vector, View, Width, mask, with_width};
+use crate::vector::{Batch, Flat, Int, MAX_TEXT_BYTES, Texts, Values, Vector, View, Width, copy_long, mask, with_width};
 
 const ALIGN: usize = 16;
 
@@ -160,23 +160,6 @@ impl Scatter<'_> {
             view.moved_to(0, offset as u32)
         });
         moved.collect()
-    }
-}
-
-/// Copies more than 12 bytes. Two overlapping moves of fixed size are much quicker than a call.
-#[inline(always)]
-fn copy_long(to: &mut [u8], from: &[u8]) {
-    #[inline(always)]
-    fn both_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        let tail = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[tail..tail + N].copy_from_slice(&from[tail..]);
-    }
-    match from.len() {
-        ..16 => both_ends::<8>(to, from),
-        16..=32 => both_ends::<16>(to, from),
-        33..=64 => both_ends::<32>(to, from),
-        _ => to.copy_from_slice(from),
     }
 }
 

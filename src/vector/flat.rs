@@ -168,7 +168,7 @@ impl Flat {
     pub fn take(&self, rows: &[u32]) -> Self {
         let values = with_ints!(&self.values, ints => gather::take_numbers(ints, rows).into(),
             Values::Float(floats) => Values::floats(gather::take(floats, rows)),
-            Values::Bytes(texts) => Values::Bytes(texts.with_views(gather::take(&texts.views, rows))),
+            Values::Bytes(texts) => Values::Bytes(texts.take(rows)),
             Values::Nested(array) => {
                 let rows = arrow::array::UInt32Array::from(rows.to_vec());
                 Values::Nested(arrow::compute::take(array, &rows, None).expect("the rows are in bounds"))

@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 
-use arrow::buffer::{Buffer, NullBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 
-use super::{Flat, Int, MAX_TEXT_BYTES, Physical, Texts, Values, View, Width, float_order_key, mask};
+use super::simd::simd;
+use super::text::{equal_long, prefetch_values};
+use super::{gather, Flat, Int, MAX_TEXT_BYTES, Physical, Texts, Values, View, Width, float_order_key, mask};
 
 /// Byte strings whose heaps are its own.
 #[derive(Default)]
@@ -31,24 +33,29 @@ impl OwnedTexts {
     }
 
     #[inline(always)]
-    fn get(&self, index: usize) -> &[u8] {
-        let view = &self.views[index];
+    fn bytes<'a>(&'a self, view: &'a u128) -> &'a [u8] {
         match view.is_inline() {
             true => &bytemuck::bytes_of(view)[4..4 + view.length()],
             false => &self.heaps[view.heap()][view.offset()..view.offset() + view.length()],
         }
     }
 
-    #[inline(always)]
-    pub fn equals(&self, index: usize, other: &Texts, row: usize) -> bool {
-        let (own, theirs) = (self.views[index], other.views[row]);
-        if own.is_inline() { own == theirs } else { self.get(index) == other.get(row) }
+    /// Whether each of `other` equals the value at its index.
+    fn equal_at(&self, indices: &[u32], other: &Texts) -> BooleanBuffer {
+        let own = gather::take(&self.views, indices);
+        if self.heaps.is_empty() {
+            return simd!(mask::test_pairs(&own, &other.views, |own, theirs| own == theirs));
+        }
+        prefetch_values(&own, self.views.len(), &self.heaps);
+        mask::test_pairs(&own, &other.views, |own, theirs| {
+            if own.is_inline() { own == theirs } else { equal_long(self.bytes(&own), other.bytes(&theirs)) }
+        })
     }
 
     #[inline(always)]
     pub fn compare(&self, index: usize, other: &Texts, row: usize) -> Ordering {
         let by_prefix = self.views[index].prefix().cmp(&other.views[row].prefix());
-        by_prefix.then_with(|| self.get(index).cmp(other.get(row)))
+        by_prefix.then_with(|| self.bytes(&self.views[index]).cmp(other.get(row)))
     }
 }
 
@@ -117,12 +124,12 @@ impl GrowingColumn {
     }
 
     /// Whether each value of `flat` is the same as the one at its index, where NULL is the same as NULL.
-    pub fn same_as(&mut self, flat: &Flat, indices: &[u32]) -> arrow::buffer::BooleanBuffer {
+    pub fn same_as(&mut self, flat: &Flat, indices: &[u32]) -> BooleanBuffer {
         self.admit(&flat.values);
         let equal = match &self.values {
             GrowingValues::Narrow(own) => {
-                let (own, theirs) = (super::gather::take(own, indices), flat.values.ints::<i64>());
-                super::simd::simd!(mask::test_pairs(&own, &theirs, |own, theirs| own == theirs))
+                let (own, theirs) = (gather::take(own, indices), flat.values.ints::<i64>());
+                simd!(mask::test_pairs(&own, &theirs, |own, theirs| own == theirs))
             }
             GrowingValues::Wide(own) => {
                 mask::test_pairs(indices, &flat.values.ints(), |at, int: i128| own[at as usize] == int)
@@ -130,12 +137,7 @@ impl GrowingColumn {
             GrowingValues::Float(own) => mask::test_pairs(indices, flat.values.as_floats(), |at, float| {
                 float_order_key(own[at as usize]) == float_order_key(float)
             }),
-            GrowingValues::Text(own) => {
-                let texts = flat.values.as_texts();
-                arrow::buffer::BooleanBuffer::collect_bool(indices.len(), |row| {
-                    own.equals(indices[row] as usize, texts, row)
-                })
-            }
+            GrowingValues::Text(own) => own.equal_at(indices, flat.values.as_texts()),
         };
         if !self.has_nulls && flat.nulls.is_none() {
             return equal;

@@ -38,5 +38,5 @@ pub use key_set::{Bloom, CACHED_BYTES, KeyBitmap};
 pub use morsel::{BatchList, Morsel};
 pub use nested::{Lists, Structs};
 pub use scalar::{Scalar, float_order_key};
-pub use text::{INLINE_BYTES, MAX_TEXT_BYTES, TextBuilder, Texts, View};
+pub use text::{INLINE_BYTES, MAX_TEXT_BYTES, TextBuilder, Texts, View, copy_long};
 pub use types::{DataType, Field, Interval, MAX_PRECISION, Physical};

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use arrow::buffer::{Buffer, ScalarBuffer};
 
+use super::simd::prefetch;
+
 /// A value this short lives in its view.
 pub const INLINE_BYTES: usize = 12;
 /// The longest value, and the largest heap, that a view can address.
@@ -75,6 +77,51 @@ impl View for u128 {
     }
 }
 
+/// Copies more than 12 bytes. Two overlapping moves of fixed size are much quicker than a call.
+#[inline(always)]
+pub fn copy_long(to: &mut [u8], from: &[u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+        let tail = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[tail..tail + N].copy_from_slice(&from[tail..]);
+    }
+    match from.len() {
+        ..16 => both_ends::<8>(to, from),
+        16..=32 => both_ends::<16>(to, from),
+        33..=64 => both_ends::<32>(to, from),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+/// Whether two values of more than 12 bytes are equal, without a call for the usual lengths.
+#[inline(always)]
+pub fn equal_long(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk::<N>()) & (a.last_chunk::<N>() == b.last_chunk::<N>())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            ..16 => both_ends::<8>(a, b),
+            16..=32 => both_ends::<16>(a, b),
+            33..=64 => both_ends::<32>(a, b),
+            _ => a == b,
+        }
+}
+
+/// Asks for the long values of views that were picked from `among` others, if those are too many to be cached. Their
+/// readers branch on the bytes, and so would wait for one miss at a time.
+pub fn prefetch_values(views: &[u128], among: usize, heaps: &[impl AsRef<[u8]>]) {
+    const CACHED_VALUES: usize = 128 << 10;
+    if among > CACHED_VALUES && views.len() < among / 8 && !heaps.is_empty() {
+        for view in views.iter().filter(|view| !view.is_inline()) {
+            prefetch(heaps[view.heap()].as_ref(), view.offset());
+            prefetch(heaps[view.heap()].as_ref(), view.offset() + view.length().min(64) - 1);
+        }
+    }
+}
+
 /// A run of byte strings.
 #[derive(Clone, Debug)]
 pub struct Texts {
@@ -111,6 +158,13 @@ impl Texts {
         Self { views: views.into(), heaps: self.heaps.clone() }
     }
 
+    /// The values at `rows`, in the same heaps.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let views = super::gather::take(&self.views, rows);
+        prefetch_values(&views, self.len(), &self.heaps);
+        self.with_views(views)
+    }
+
     /// The bytes of the values that are not inline.
     pub fn heap_bytes(&self) -> usize {
         self.views.iter().map(|view| if view.is_inline() { 0 } else { view.length() }).sum()
@@ -119,7 +173,7 @@ impl Texts {
     #[inline(always)]
     pub fn equals(&self, index: usize, other: &Texts, other_index: usize) -> bool {
         let (a, b) = (&self.views[index], &other.views[other_index]);
-        if a.is_inline() { a == b } else { *a as u64 == *b as u64 && self.bytes(a) == other.bytes(b) }
+        if a.is_inline() { a == b } else { *a as u64 == *b as u64 && equal_long(self.bytes(a), other.bytes(b)) }
     }
 
     #[inline(always)]
