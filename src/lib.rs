@@ -18,6 +18,9 @@
 mod adaptive;
 mod error;
 mod expr;
+#[cfg(feature = "kernel-benches")]
+#[doc(hidden)]
+pub mod kernel_benches;
 mod operator;
 mod plan;
 mod profile;

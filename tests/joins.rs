@@ -18,7 +18,11 @@ fn records(count: i64, random: &mut fastrand::Rng) -> Vec<Record> {
     let hot = random.i64(0..3);
     let record = |id| {
         let key = if random.u8(0..3) == 0 { hot } else { random.i64(0..60) };
-        Record { id, key: (random.u8(0..8) > 0).then_some(key), value: (random.u8(0..8) > 0).then(|| random.i64(-5..5)) }
+        Record {
+            id,
+            key: (random.u8(0..8) > 0).then_some(key),
+            value: (random.u8(0..8) > 0).then(|| random.i64(-5..5)),
+        }
     };
     (0..count).map(record).collect()
 }
@@ -101,7 +105,9 @@ fn check_groups(engine: &evenkeel::Engine, records: &[Record]) {
         let present = values.iter().flatten().copied();
         let distinct = present.clone().collect::<std::collections::BTreeSet<_>>().len();
         let counts = [values.len(), present.clone().count(), distinct].map(|count| Some(count as i64));
-        row([*key, present.clone().reduce(|a, b| a + b), present.clone().min(), present.max()].into_iter().chain(counts))
+        row([*key, present.clone().reduce(|a, b| a + b), present.clone().min(), present.max()]
+            .into_iter()
+            .chain(counts))
     };
     let mut rows: Vec<_> = groups.iter().map(summary).collect();
     rows.sort();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::coordinator::Coordinator;
 use super::demand::Demand;
+use super::hot_keys::watched;
 use super::partitions::{MOST_DEPTH, again, operator_budget, partition_count, partition_sizes, reshuffle, task_ranges};
 use super::stream::{Stream, Wave, one_wave};
 use crate::error::Result;
@@ -59,7 +60,9 @@ impl Coordinator {
         let groups = (self.planner.estimate(plan).rows * 2.0).max(input_rows / 8.0);
         let partitions = if keys.is_empty() { 1 } else { partition_count(groups, CACHED_GROUPS, &context) };
         let sink = Arc::new(PartialAggregate::new(spec.clone(), partitions, input_rows, &context));
-        stream.computing(&exprs).run(sink.clone(), Some(&meter))?;
+        let remedy = "each worker aggregates its own rows of that group, and their states are merged";
+        watched(stream.computing(&exprs), &exprs, (0..keys.len()).collect(), &input.columns(), remedy)
+            .run(sink.clone(), Some(&meter))?;
         let source = match sink.finish()? {
             Partial::Few(states) if states.is_empty() && !keys.is_empty() => {
                 return Ok(Stream::empty(columns, meter, &context));

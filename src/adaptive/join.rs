@@ -62,7 +62,7 @@ impl Coordinator {
         let planned =
             if join.keys.is_empty() { Strategy::Broadcast } else { choose(join.hint, size, &self.context.settings) };
         let ways = if planned == Strategy::Broadcast { 1 } else { partitions };
-        let rows = collect_side(stream.computing(&layout.exprs[side as usize]), &layout.spec, side, ways)?;
+        let rows = collect_side(layout.input(side, stream, join), &layout.spec, side, ways)?;
         let built = Built { plan, join, layout, side, rows, meter, planned, partitions };
 
         if self.context.settings.adaptive {
@@ -205,7 +205,7 @@ impl Coordinator {
         let (join, spec, probe_side) = (built.join, built.layout.spec.clone(), built.side.other());
         let mut below = built.layout.demand_of(probe_side, join, &demand);
         let bitmaps = self.add_key_filters(&built, &mut below)?;
-        let probe = self.open(join.input(probe_side), below)?.computing(&built.layout.exprs[probe_side as usize]);
+        let probe = built.layout.input(probe_side, self.open(join.input(probe_side), below)?, join);
         let context = self.context.clone();
         if probe.is_known_empty() && !join.kind.keeps_unmatched(built.side) {
             let meter = self.meter_named("EmptyJoin", built.plan, &built.by_side(&built.meter, probe.meter()));

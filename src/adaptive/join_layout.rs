@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::aggregate::place_in;
 use super::demand::{Demand, PushedFilter};
+use super::hot_keys::watched;
+use super::stream::Stream;
 use crate::expr::{ColumnId, CompareOp, Expr, Op};
 use crate::operator::join::{Inequality, JoinSpec, KeyPair};
 use crate::operator::{JoinKind, Side};
@@ -65,6 +67,13 @@ impl JoinLayout {
         let (columns, output) = yielded.chain(mark).unzip();
         (spec.keys, spec.inequalities, spec.output) = (keys, inequalities, output);
         Self { spec: Arc::new(spec), columns, inputs, exprs, offered }
+    }
+
+    /// One side's rows, in the batches that the operator expects.
+    pub fn input(&self, side: Side, stream: Stream, join: &Join) -> Stream {
+        let exprs = &self.exprs[side as usize];
+        let remedy = "they are joined by all workers through one shared table";
+        watched(stream.computing(exprs), exprs, self.spec.key_places(side), &join.input(side).columns(), remedy)
     }
 
     /// What the join asks of one side, with the filters from above that may be applied there.

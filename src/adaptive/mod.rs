@@ -4,6 +4,7 @@ mod aggregate;
 mod coordinator;
 mod demand;
 mod holistic;
+mod hot_keys;
 mod join;
 mod join_layout;
 mod meter;

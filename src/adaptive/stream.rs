@@ -107,6 +107,12 @@ impl Stream {
         self.with_step(Arc::new(operator), columns, true)
     }
 
+    /// Adds an operator that leaves the batches as they are.
+    pub fn passing(self, operator: impl Operator + 'static) -> Self {
+        let columns = self.columns.clone();
+        self.with_step(Arc::new(operator), columns, false)
+    }
+
     fn with_step(mut self, operator: Arc<dyn Operator>, columns: Vec<ColumnId>, counts_rows: bool) -> Self {
         let charge = Charge { meter: self.meter.clone(), counts_rows };
         self.branches.iter_mut().for_each(|branch| branch.operators.push((operator.clone(), charge.clone())));
@@ -143,20 +149,6 @@ impl Stream {
             job.wait()?;
         }
         Ok(())
-    }
-
-    /// Runs the stream into a shuffle, by the hash of the `keys` columns.
-    pub fn shuffle(
-        self,
-        owner: &'static str,
-        keys: &[usize],
-        partitions: usize,
-        meter: Option<&Arc<Meter>>,
-    ) -> Result<Shuffle> {
-        let (writer, keys) = (Arc::new(ShuffleWriter::new(owner, partitions, &self.context)), keys.to_vec());
-        let shared = writer.clone();
-        self.run(Arc::new(move |batch, _| shared.push_by_keys(batch, &keys, 0)), meter)?;
-        writer.finish()
     }
 
     /// Runs the stream into pages that keep its order.

@@ -7,18 +7,21 @@ use super::estimate::Estimates;
 use super::{Column, SharedId};
 use crate::expr::{ColumnId, Expr};
 use crate::runtime::Context;
+use crate::storage::Analyzed;
 use crate::vector::DataType;
 
 /// Hands out the ids of one statement, and remembers its estimates.
 pub struct Planner {
     pub context: Arc<Context>,
+    /// What `ANALYZE` has found, which is trusted over a table's own statistics.
+    pub analyzed: Arc<Analyzed>,
     next_id: AtomicU32,
     pub(super) estimates: Estimates,
 }
 
 impl Planner {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, next_id: AtomicU32::new(0), estimates: Estimates::default() }
+        Self { context, analyzed: Arc::default(), next_id: AtomicU32::new(0), estimates: Estimates::default() }
     }
 
     pub fn column(&self, name: &str, ty: DataType) -> Column {

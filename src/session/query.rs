@@ -1,5 +1,7 @@
 //! SQL text with its parameters, on its way to being run.
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, Datum, Scalar as ArrowScalar};
 
 use super::{Canceller, Engine, Rows, statement};
@@ -53,7 +55,8 @@ impl<'a> Query<'a> {
     }
 
     fn start(&self, parsed: &Parsed, parameters: &[Expr]) -> Result<Rows> {
-        let planner = Planner::new(self.engine.context());
+        let mut planner = Planner::new(self.engine.context());
+        planner.analyzed = Arc::clone(&self.engine.catalog.analyzed);
         if let Some(canceller) = &self.canceller {
             canceller.watch(&planner.context);
         }

@@ -47,7 +47,7 @@ pub fn run(engine: &Engine, statement: Statement, planner: Planner) -> Result<Ro
             tables::append(engine, &table, &finished.insert(Running::prepare(query.plan, planner)?).load(fields)?)?;
         }
         Statement::Drop { names } => tables::remove(engine, &names),
-        Statement::Analyze { table } => tables::analyze(engine, table, &context)?,
+        Statement::Analyze { table } => tables::analyze(engine, table, &planner)?,
         Statement::Copy { query, path, options } => {
             let (fields, options) = (query.fields(), WriteOptions::new(path, options)?);
             let running = finished.insert(Running::prepare(query.plan, planner)?);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::error::{Result, error};
-use crate::runtime::Context;
-use crate::sql::OnExisting;
-use crate::storage::{CatalogEntry, StoredTable, Table, open_path};
+use crate::plan::{Plan, Planner};
+use crate::sql::{self, OnExisting, Statement};
+use crate::storage::{CatalogEntry, StoredTable, Table};
 
 pub fn create(
     engine: &Engine,
@@ -50,15 +50,18 @@ pub fn remove(engine: &Engine, names: &[String]) {
     names.iter().for_each(|name| drop(engine.catalog.remove(name)));
 }
 
-/// Gathers the statistics of every column now, so that planning finds them ready.
-pub fn analyze(engine: &Engine, name: Option<String>, context: &Arc<Context>) -> Result<()> {
+/// Gathers the statistics of a table, of those that a view reads or, with no name, of all.
+pub fn analyze(engine: &Engine, name: Option<String>, planner: &Planner) -> Result<()> {
     for name in name.map_or_else(|| engine.catalog.names(), |name| vec![name]) {
-        let table = match engine.catalog.get(&name) {
-            Some(CatalogEntry::Table(table)) => table,
-            Some(CatalogEntry::Path { path, options }) => open_path(&path, &options, context)?,
-            Some(CatalogEntry::View { .. }) | None => continue,
+        let text = format!("from \"{}\"", name.replace('"', "\"\""));
+        let Statement::Query(query) = sql::bind(&sql::parse(&text)?[0], &engine.catalog, &[], planner)? else {
+            continue;
         };
-        context.map("Analyze", (0..table.fields().len()).collect(), |column| table.statistics(column, context))?;
+        let mut tables = Vec::new();
+        query
+            .plan
+            .walk(&mut |node| tables.extend(if let Plan::Scan(scan) = &**node { Some(&scan.table) } else { None }));
+        tables.into_iter().try_for_each(|table| engine.catalog.analyzed.analyze(table, &planner.context))?;
     }
     Ok(())
 }

@@ -12,7 +12,9 @@ use bytemuck::Pod;
 use crate::error::{Result, error};
 use crate::runtime::{Memory, PoolBuffer};
 use crate::vector::simd::{prefetch, simd};
-use crate::vector::{Batch, Flat, Int, MAX_TEXT_BYTES, Texts, Values, Vector, View, Width, copy_long, mask, with_width};
+use crate::vector::{
+    Batch, Flat, Int, MAX_TEXT_BYTES, Texts, Values, Vector, View, Width, copy_long, mask, with_width,
+};
 
 const ALIGN: usize = 16;
 

@@ -68,11 +68,6 @@ impl Shuffle {
         self.pages.iter().map(|page| page.bytes(self.partitions.clone())).sum()
     }
 
-    /// The rows of each partition.
-    pub fn partition_rows(&self) -> Vec<usize> {
-        self.partitions.clone().map(|at| self.pages.iter().map(|page| page.rows(at..at + 1)).sum()).collect()
-    }
-
     /// For each map task, the size of each of its blocks as the `block_sizes` setting says to see it.
     pub fn block_sizes(&self, settings: &Settings) -> Vec<Vec<u64>> {
         let sizes = |page: &Arc<Page>| match settings.block_sizes {

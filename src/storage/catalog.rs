@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::{ReadOptions, Table};
+use super::{Analyzed, ReadOptions, Table};
 use crate::error::{Result, error};
 
 /// What a name stands for.
@@ -28,6 +28,7 @@ pub enum CatalogEntry {
 pub struct Catalog {
     /// By lower-case name.
     entries: RwLock<BTreeMap<String, (String, CatalogEntry)>>,
+    pub analyzed: Arc<Analyzed>,
 }
 
 impl Catalog {

@@ -1,5 +1,6 @@
 //! The catalog and table sources: Parquet, CSV, JSON, Arrow and loaded tables.
 
+mod analyze;
 mod arrow_table;
 mod catalog;
 mod columns;
@@ -23,6 +24,7 @@ mod table;
 mod text;
 mod write;
 
+pub use analyze::Analyzed;
 pub use arrow_table::ArrowTable;
 pub use catalog::{Catalog, CatalogEntry};
 use columns::column_as;

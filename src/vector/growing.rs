@@ -6,7 +6,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 
 use super::simd::simd;
 use super::text::{equal_long, prefetch_values};
-use super::{gather, Flat, Int, MAX_TEXT_BYTES, Physical, Texts, Values, View, Width, float_order_key, mask};
+use super::{Flat, Int, MAX_TEXT_BYTES, Physical, Texts, Values, View, Width, float_order_key, gather, mask};
 
 /// Byte strings whose heaps are its own.
 #[derive(Default)]

@@ -8,6 +8,7 @@ mod directory;
 mod index;
 mod key_filter;
 mod kind;
+mod marks;
 mod partition;
 mod probe;
 mod scatter;

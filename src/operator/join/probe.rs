@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::index::{Candidates, find};
 use super::{JoinSpec, JoinTable, Side};
@@ -14,6 +13,8 @@ use crate::vector::{Batch, KeyBitmap, Morsel, gather, mask};
 const BATCHES_WORTH_SHARING: usize = 16;
 /// Short ranges are written this many pairs at a time, so that their lengths cause no branch.
 const BURST: usize = 4;
+/// In a range longer than this, it pays to pass over build rows whose match is already known.
+const LONG_RANGE: u32 = 32;
 
 pub enum Probe {
     Table(Arc<JoinTable>),
@@ -51,7 +52,7 @@ pub(super) struct Matches {
     /// How many candidates of one probe row are tried before the next row's. Where one match settles a row, this
     /// starts small and doubles with each round.
     stride: usize,
-    /// The probe rows that have a match or, if only the build side is marked, need try no further.
+    /// The probe rows that have a match, if the join asks.
     settled: Vec<bool>,
     /// The probe rows that are still to be yielded alone by this morsel.
     own_rows: Range<usize>,
@@ -60,12 +61,12 @@ pub(super) struct Matches {
 impl Matches {
     pub fn new(table: &Arc<JoinTable>, batch: Batch) -> Self {
         let (spec, probe, rows) = (&table.spec, table.build.other(), batch.rows());
-        let stops_early = !spec.yields_pairs && (spec.marks(probe) || spec.residual.is_none());
+        let stops_early = !spec.yields_pairs && spec.marks(probe);
         Self {
             pending: table.index.candidates(spec, probe, &batch),
             cursor: 0,
             stride: if stops_early { 2 } else { usize::MAX },
-            settled: vec![false; if stops_early || spec.marks(probe) { rows } else { 0 }],
+            settled: vec![false; if spec.marks(probe) { rows } else { 0 }],
             own_rows: 0..if spec.marks(probe) { rows } else { 0 },
             table: table.clone(),
             batch,
@@ -79,7 +80,16 @@ impl Matches {
         let most = 2 * self.table.batch_rows;
         let (mut probe_rows, mut build_rows, mut len) = (vec![0; most + BURST], vec![0; most + BURST], 0);
         let mut at = self.cursor;
+        let known = self.table.marks.as_ref().filter(|_| !self.table.spec.yields_pairs);
         while at < rows.len() && len < most {
+            if let Some(marks) = known.filter(|_| ends[at] - starts[at] > LONG_RANGE) {
+                starts[at] = marks.next_unset(starts[at], ends[at]);
+                (probe_rows[len], build_rows[len]) = (rows[at], starts[at]);
+                if starts[at] < ends[at] {
+                    (starts[at], len) = (starts[at] + 1, len + 1);
+                    continue;
+                }
+            }
             let wanted = ((ends[at] - starts[at]) as usize).min(self.stride);
             let taken = wanted.min(most - len);
             for done in (0..taken).step_by(BURST) {
@@ -117,23 +127,10 @@ impl Matches {
     }
 
     fn mark(&mut self, probe_rows: &[u32], build_rows: &[u32]) {
-        let marks = self.table.marks.as_ref().map(|marks| marks.atomics());
-        if self.table.spec.marks(self.table.build.other()) {
+        if !self.settled.is_empty() {
             probe_rows.iter().for_each(|&row| self.settled[row as usize] = true);
-        } else if let Some(marks) = marks.filter(|_| self.stride < usize::MAX) {
-            // Whoever marks a row goes on to the next with that key, so one who finds a mark may stop.
-            for (&probe_row, &build_row) in probe_rows.iter().zip(build_rows) {
-                let (settled, mark) = (&mut self.settled[probe_row as usize], &marks[build_row as usize]);
-                *settled |= mark.load(Relaxed) != 0;
-                if !*settled {
-                    mark.store(1, Relaxed);
-                }
-            }
-            return;
         }
-        // Reading first keeps the line of a hot row shared between cores.
-        let unmarked = marks.iter().flat_map(|marks| build_rows.iter().map(|&row| &marks[row as usize]));
-        unmarked.filter(|mark| mark.load(Relaxed) == 0).for_each(|mark| mark.store(1, Relaxed));
+        self.table.marks.iter().for_each(|marks| marks.set(build_rows));
     }
 }
 

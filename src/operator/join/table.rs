@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::buffer::Buffer;
 
 use super::index::{Blocks, Index, Places};
+use super::marks::Marks;
 use super::scatter::ScatteredColumn;
 use super::sorted::{MergeIndex, RangeIndex};
 use super::{JoinSpec, Method, Side};
@@ -14,8 +14,7 @@ use crate::error::{Result, error};
 use crate::expr::Expr;
 use crate::runtime::{Context, Reservation};
 use crate::shuffle::Shuffle;
-use crate::vector::shared::AtomicWords;
-use crate::vector::{Batch, Flat, KeyBitmap, Morsel, Physical, Scalar, Vector, mask};
+use crate::vector::{Batch, Flat, KeyBitmap, Morsel, Physical, Scalar, Vector};
 
 /// What building takes for each row besides its columns: its slot, its place, and its share of the directory.
 const HASH_BYTES_PER_ROW: usize = 24;
@@ -38,7 +37,7 @@ pub struct JoinTable {
     columns: Vec<Option<Arc<Flat>>>,
     rows: usize,
     /// Whether each build row has a match, if the join asks.
-    pub(super) marks: Option<AtomicWords<u8>>,
+    pub(super) marks: Option<Marks>,
     pub(super) batch_rows: usize,
     _index_memory: Reservation,
 }
@@ -95,8 +94,7 @@ impl JoinTable {
         let columns = spec.types[build as usize].iter().enumerate().map(new_column).collect::<Result<_>>()?;
         let columns = fill(columns, &blocks, places, context)?;
         index_memory.resize(if is_hashed { 0 } else { index_memory.bytes() / 4 })?;
-        let marks =
-            spec.marks(build).then(|| AtomicWords::zeroed(&context.memory, "match marks", count)).transpose()?;
+        let marks = spec.marks(build).then(|| Marks::new(count, &context.memory)).transpose()?;
         let (spec, batch_rows) = (spec.clone(), context.settings.batch_rows);
         Ok(Arc::new(Self {
             spec,
@@ -181,13 +179,12 @@ impl Morsel for Unpaired {
         let len = self.rows.len().min(table.batch_rows);
         let Some(marks) = table.marks.as_ref().filter(|_| len > 0) else { return Ok(None) };
         self.rows.start += len;
-        let marks: Vec<_> = marks.atomics()[start..start + len].iter().map(|mark| mark.load(Relaxed)).collect();
         let columns = table.columns.iter().map(|column| match column {
             Some(column) => column.slice(start, len).into(),
             None => Vector::constant(&Scalar::Null, Physical::Int, len),
         });
         let batch = Batch::new(columns.collect(), len);
-        Ok(Some(table.spec.yield_alone(table.build, &batch, &mask::test(&marks, |mark| mark != 0))))
+        Ok(Some(table.spec.yield_alone(table.build, &batch, &marks.of(start..start + len))))
     }
 
     fn split(&mut self) -> Option<Box<dyn Morsel>> {

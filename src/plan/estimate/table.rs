@@ -53,7 +53,11 @@ impl Planner {
     fn column_by_statistics(&self, table: &Arc<dyn Table>, position: usize) -> ColumnEstimate {
         let (rows, ty) = (table.rows().max(1.0), &table.fields()[position].ty);
         let unknown = ColumnEstimate::unknown(0, rows, ty);
-        let Ok(statistics) = table.statistics(position, &self.context) else { return unknown };
+        let analyzed = self.analyzed.column(&**table, position);
+        let is_analyzed = analyzed.is_some();
+        let Ok(statistics) = analyzed.map_or_else(|| table.statistics(position, &self.context), Ok) else {
+            return unknown;
+        };
         let bounds = statistics.bounds.and_then(|(least, greatest)| number(&least).zip(number(&greatest)));
         let bounds = bounds.filter(|(least, greatest)| least <= greatest);
         let span = bounds.filter(|_| ty.physical() == Physical::Int).map(|(least, greatest)| greatest - least + 1.0);
@@ -64,7 +68,9 @@ impl Planner {
         ColumnEstimate {
             distinct,
             domain: distinct,
-            is_counted: is_dense || (statistics.distinct.is_some() && (span.is_none() || distinct < 0.95 * most)),
+            is_counted: is_analyzed
+                || is_dense
+                || (statistics.distinct.is_some() && (span.is_none() || distinct < 0.95 * most)),
             bounds,
             nulls: statistics.nulls.map_or(unknown.nulls, |nulls| (nulls / rows).clamp(0.0, 1.0)),
             bytes: statistics.value_bytes,

@@ -1,0 +1,33 @@
+//! Joins on a key that 70% of the rows share, with adaptivity off and on: `cargo run --release --example hot_key`.
+
+use evenkeel::{Engine, Profile, Result};
+
+const TABLES: &str = "
+    create table users as select range * 1000003 as id, range % 20 as segment from range(500000);
+    create table events as
+        select case when range % 10 < 7 then 0 else range % 500000 * 1000003 end as user_id, md5(range::text) as page
+        from range(6000000)";
+
+// The hint stands in for a build side that is too large to broadcast.
+const QUERY: &str = "
+    select /*+ SHUFFLE_HASH(users) */ segment, max(page) from events join users on user_id = id group by segment";
+
+fn run(engine: &Engine) -> Result<Profile> {
+    let mut rows = engine.sql(QUERY)?;
+    rows.try_for_each(|batch| batch.map(drop))?;
+    Ok(rows.profile())
+}
+
+fn main() -> Result<()> {
+    let engine = Engine::with_settings([("advisory_partition_size", "4MiB")])?;
+    engine.sql(TABLES)?;
+    for adaptive in ["false", "true"] {
+        engine.set("adaptive", adaptive)?;
+        let profile = run(&engine)?;
+        let tasks = profile.stages.iter().flat_map(|stage| &stage.tasks);
+        let longest = tasks.map(|task| task.cpu_seconds).fold(0.0, f64::max);
+        println!("adaptive = {adaptive}: {:.0} ms, longest task {:.1} ms", profile.seconds * 1e3, longest * 1e3);
+        profile.decisions.iter().for_each(|decision| println!("  {}: {}", decision.rule, decision.detail));
+    }
+    Ok(())
+}

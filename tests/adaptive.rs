@@ -1,0 +1,169 @@
+//! The coordinator's decisions and the memory limit, each with proof that its path ran and that the answer held.
+
+mod support;
+
+use evenkeel::{Engine, ErrorKind, Profile};
+use support::{engine, run};
+
+/// Seven in ten events have the key 0.
+const TABLES: &str = "
+    create table users as select range * 1000003 as id, range % 20 as segment from range(20000);
+    create table events as
+        select case when range % 10 < 7 then 0 else range % 30000 * 1000003 end as user_id, range as cents,
+               'a page of some length, number ' || range % 50000 as page
+        from range(200000)";
+
+const SMALL_PARTITIONS: &[(&str, &str)] =
+    &[("broadcast_threshold", "-1"), ("advisory_partition_size", "1MiB"), ("skew_threshold", "1MiB")];
+
+fn loaded(settings: &[(&str, &str)]) -> Engine {
+    let engine = engine(settings);
+    engine.sql(TABLES).unwrap();
+    engine
+}
+
+fn joined(kind: &str) -> String {
+    format!("select segment, count(*), sum(cents), max(page) from events {kind} join users on user_id = id group by 1")
+}
+
+/// Runs a query with these settings, and checks its answer against that of the default ones.
+fn checked(settings: &[(&str, &str)], sql: &str) -> Profile {
+    let (rows, profile) = run(&loaded(settings), sql);
+    assert!(rows == run(&loaded(&[]), sql).0, "{sql} differs with {settings:?}");
+    profile
+}
+
+fn decided(profile: &Profile, rule: &str) -> String {
+    let details = profile.decisions.iter().filter(|decision| decision.rule == rule).map(|decision| &*decision.detail);
+    details.collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn a_hot_partition_is_split_on_any_side_of_any_join() {
+    for kind in ["inner", "left", "right", "full"] {
+        let profile = checked(SMALL_PARTITIONS, &joined(kind));
+        assert!(decided(&profile, "skew_split").contains("slices"), "{profile}");
+        assert!(decided(&profile, "hot_key").contains("user_id = 0 "), "{profile}");
+        let text = profile.to_string();
+        assert!(text.contains("ShuffledHashJoin(skew=true)") && text.contains("coalesced and skewed"), "{text}");
+    }
+}
+
+#[test]
+fn with_adaptivity_off_nothing_is_decided() {
+    let profile = checked(&[SMALL_PARTITIONS, &[("adaptive", "false")]].concat(), &joined("inner"));
+    assert!(profile.decisions.is_empty(), "{profile}");
+}
+
+#[test]
+fn sparks_preset_declines_what_spark_declines() {
+    let spark = [&[("preset", "spark")], SMALL_PARTITIONS].concat();
+    assert!(checked(&spark, &joined("left")).to_string().contains("SortMergeJoin(skew=true)"));
+    assert!(decided(&checked(&spark, &joined("full")), "skew_declined").contains("skew_any_join"));
+    let by_key = "select id, max(page || segment) from events join users on user_id = id group by id";
+    assert!(decided(&checked(&spark, by_key), "skew_declined").contains("another shuffle"));
+    let forced = [&spark[..], &[("spark.sql.adaptive.forceOptimizeSkewedJoin", "true")]].concat();
+    assert!(!decided(&checked(&forced, by_key), "skew_split").is_empty());
+}
+
+#[test]
+fn the_strategy_follows_the_measured_size_both_ways() {
+    let promoted = [("broadcast_threshold", "-1"), ("adaptive_broadcast_threshold", "10MiB")];
+    assert!(decided(&checked(&promoted, &joined("inner")), "join_switch").contains("ShuffledHash to Broadcast"));
+    let demoted = [("adaptive_broadcast_threshold", "1KiB")];
+    assert!(decided(&checked(&demoted, &joined("inner")), "join_switch").contains("Broadcast to ShuffledHash"));
+}
+
+#[test]
+fn a_build_side_that_was_underestimated_is_swapped() {
+    // Nothing tells the optimiser how long these lists are.
+    let sql =
+        "select count(*), sum(n) from users join (select unnest(range(300000)) as n) on n * 1000003 = id + segment";
+    let sql = sql.replace("n * 1000003", "n");
+    assert!(decided(&checked(&[], &sql), "reorder").contains("300000 rows"));
+    let unplanned = [("optimizer", "false"), ("broadcast_threshold", "512KiB")];
+    assert!(decided(&checked(&unplanned, &sql), "join_switch").contains("swapped"));
+}
+
+#[test]
+fn an_empty_build_side_leaves_the_other_unread() {
+    let sql = "select count(*) from events join users on user_id = id where segment + id < 0";
+    let profile = checked(&[], sql);
+    assert!(!decided(&profile, "empty_input").is_empty());
+    assert!(profile.stages.iter().all(|stage| !stage.name.contains("events")), "{profile}");
+}
+
+#[test]
+fn hints_pick_the_strategy_and_the_tasks() {
+    for (hint, word) in
+        [("BROADCAST(events)", "BroadcastHash"), ("MERGE(users)", "SortMerge"), ("SHUFFLE_HASH(users)", "ShuffledHash")]
+    {
+        let text = checked(&[], &joined("inner").replace("select", &format!("select /*+ {hint} */"))).to_string();
+        assert!(text.contains(word), "{text}");
+    }
+    let last_stage = |hint: &str, settings| {
+        let profile =
+            checked(settings, &format!("select max(page), count(*) from (select /*+ {hint} */ * from events)"));
+        (profile.to_string(), decided(&profile, "skew_split"))
+    };
+    assert!(last_stage("REPARTITION(7)", &[]).0.contains("AQEShuffleRead partitions=7"));
+    assert!(last_stage("COALESCE(1)", &[]).0.contains("Coalesce"));
+    assert!(last_stage("REBALANCE(user_id)", SMALL_PARTITIONS).1.contains("REBALANCE"));
+}
+
+#[test]
+fn every_operator_stays_within_a_small_limit_by_spilling() {
+    let queries = [
+        "select count(*), max(a.page), sum(b.cents) from events a full join events b on a.cents = b.cents + 9 and a.page <= b.page",
+        "select count(*), max(m) from (select cents, max(page) as m from events group by cents)",
+        "select count(*) from (select distinct page, cents from events)",
+        "select cents, page from events order by page desc, cents offset 199990",
+        "select count(*) from events a where exists (from events b where a.user_id = b.user_id and b.page <> a.page)",
+        "select count(*), max(b.page) from events a join events b on a.cents between b.cents and b.cents + 1 and a.page <> b.page",
+    ];
+    let (tight, ample) = (loaded(&[("memory_limit", "12MiB"), ("threads", "2")]), loaded(&[]));
+    let mut spilled = 0;
+    for sql in queries {
+        let (rows, profile) = run(&tight, sql);
+        assert_eq!(rows, run(&ample, sql).0, "{sql}");
+        assert!(profile.peak_memory_bytes <= 12 << 20);
+        spilled += profile.counters.get("bytes_spilled").unwrap_or(&0);
+    }
+    assert!(spilled > 20 << 20, "only {spilled} bytes were spilled");
+}
+
+#[test]
+fn a_partition_that_does_not_fit_is_partitioned_again() {
+    let settings = [("memory_limit", "12MiB"), ("threads", "2"), ("shuffle_partitions", "1")];
+    let join = "select count(*), max(a.page || b.page) from events a join events b using (cents)";
+    let aggregate = "select count(*), max(m) from (select cents, max(page) as m from events group by cents)";
+    for sql in [join, aggregate] {
+        assert!(checked(&settings, sql).counters.contains_key("partitions_repartitioned"), "{sql}");
+    }
+}
+
+#[test]
+fn spilling_names_its_limit_and_its_folder_and_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let failure = |name, value: &str| {
+        let engine = engine(&[("memory_limit", "8MiB"), ("temp_dir", folder.path().to_str().unwrap()), (name, value)]);
+        let error = engine.sql("create table t as select md5(range::text) from range(400000)").err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Io);
+        assert_eq!(run(&engine, "select count(*) from range(10)").0, [[Some("10".to_owned())]]);
+        error.to_string()
+    };
+    assert!(failure("temp_limit", "1MiB").contains("temp_limit"));
+    assert!(failure("temp_dir", folder.path().join("missing").to_str().unwrap()).contains("missing"));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn analyze_counts_what_a_sample_cannot() {
+    let engine = loaded(&[]);
+    engine.sql("create view pages as select page from events; analyze table pages").unwrap();
+    let mut plan = run(&engine, "select distinct page from events").1.final_plan.unwrap();
+    while plan.name != "Aggregate" && plan.name != "Distinct" {
+        plan = plan.children.remove(0);
+    }
+    assert!((47_000.0..53_000.0).contains(&plan.estimated_rows.unwrap()), "{plan:?}");
+}
