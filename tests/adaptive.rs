@@ -22,8 +22,11 @@ fn loaded(settings: &[(&str, &str)]) -> Engine {
     engine
 }
 
+/// An argument reads both sides, or the events would be aggregated before the join and lose their skew.
 fn joined(kind: &str) -> String {
-    format!("select segment, count(*), sum(cents), max(page) from events {kind} join users on user_id = id group by 1")
+    format!(
+        "select segment, count(*), sum(cents + segment), max(page) from events {kind} join users on user_id = id group by 1"
+    )
 }
 
 /// Runs a query with these settings, and checks its answer against that of the default ones.
@@ -77,12 +80,10 @@ fn the_strategy_follows_the_measured_size_both_ways() {
 #[test]
 fn a_build_side_that_was_underestimated_is_swapped() {
     // Nothing tells the optimiser how long these lists are.
-    let sql =
-        "select count(*), sum(n) from users join (select unnest(range(300000)) as n) on n * 1000003 = id + segment";
-    let sql = sql.replace("n * 1000003", "n");
-    assert!(decided(&checked(&[], &sql), "reorder").contains("300000 rows"));
+    let sql = "select count(*), sum(n) from users join (select unnest(range(300000)) as n) on n = id + segment";
+    assert!(decided(&checked(&[], sql), "reorder").contains("300000 rows"));
     let unplanned = [("optimizer", "false"), ("broadcast_threshold", "512KiB")];
-    assert!(decided(&checked(&unplanned, &sql), "join_switch").contains("swapped"));
+    assert!(decided(&checked(&unplanned, sql), "join_switch").contains("swapped"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::expr::ColumnId;
 use crate::runtime::Context;
 use crate::shuffle::Shuffle;
-use crate::vector::{Batch, Field, Flat, Morsel, Physical, Scalar, hash};
+use crate::vector::{Batch, Field, Flat, Morsel, Physical, Scalar};
 
 const SAMPLE_PAGES: usize = 4;
 const SAMPLE_ROWS: usize = 2048;
@@ -58,16 +58,13 @@ impl Table for StoredTable {
     fn statistics(&self, column: usize, context: &Arc<Context>) -> Result<ColumnStatistics> {
         let summary = self.rows.summary(column);
         let sample = self.sample(&[column], context)?.column(0);
-        let span = summary.bounds.map_or(f64::INFINITY, |(least, greatest)| greatest as f64 - least as f64 + 1.0);
         let value_bytes = match sample.physical() {
             Physical::Bytes => sample.flat().bytes() as f64 / sample.len().max(1) as f64,
             _ => 8.0,
         };
         Ok(ColumnStatistics {
             bounds: summary.bounds.map(|(least, greatest)| (Scalar::Int(least), Scalar::Int(greatest))),
-            distinct: Some(
-                distinct_values(hash::hash_rows(std::slice::from_ref(&sample), sample.len()), self.rows()).min(span),
-            ),
+            distinct: None,
             nulls: Some(summary.nulls as f64),
             value_bytes,
         })
@@ -95,15 +92,6 @@ impl Table for StoredTable {
         };
         Ok(self.rows.clone().pieces().into_iter().filter(needed).map(morsel).collect())
     }
-}
-
-/// Scales the distinct values of a sample up to `rows` rows, by Haas and Stokes's estimator.
-fn distinct_values(mut hashes: Vec<u64>, rows: f64) -> f64 {
-    hashes.sort_unstable();
-    let runs = hashes.chunk_by(|a, b| a == b);
-    let (seen, seen_once) = (runs.clone().count() as f64, runs.filter(|run| run.len() == 1).count() as f64);
-    let sampled = hashes.len() as f64;
-    if hashes.is_empty() { 0.0 } else { sampled * seen / (sampled - seen_once + seen_once * sampled / rows) }
 }
 
 struct Filtered {
