@@ -128,7 +128,11 @@ impl Vector {
             let needed = bytes - texts.views.inner().len();
             let held = || texts.heaps.iter().map(|heap| heap.len()).sum::<usize>();
             if texts.heaps.len() > texts.len() || held() > needed * MOST_WASTE {
-                return (Arc::new(Flat::new(Values::Bytes(texts.iter().collect()), flat.nulls.clone())), bytes);
+                let own = match texts.heap_bytes() {
+                    0 => super::Texts { views: texts.views.clone(), heaps: Arc::new([]) },
+                    _ => texts.iter().collect(),
+                };
+                return (Arc::new(Flat::new(own, flat.nulls.clone())), bytes);
             }
         }
         (flat, bytes)

@@ -1,7 +1,6 @@
 //! Aggregates that need all of a group's rows at once, for groups whose rows are in memory.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use arrow::buffer::NullBuffer;
 
@@ -10,7 +9,7 @@ use super::pick::{order_keys, true_rows};
 use super::quantile::{self, Reading};
 use crate::error::{Result, error};
 use crate::expr::{AggregateCall, AggregateFunction, Quantiles};
-use crate::operator::sort::{Key, KeyColumn, key_columns, run_starts, sort_rows};
+use crate::operator::sort::{Key, KeyColumn, key_columns, run_starts, sort_rows, words};
 use crate::vector::{
     Batch, Flat, Lists, MAX_TEXT_BYTES, Scalar, TextBuilder, Values, Vector, float_order_key, gather, mask,
 };
@@ -122,24 +121,25 @@ fn select_in_groups<'a>(
 ) -> Vec<i64> {
     let (mut ends, mut grouped): (Vec<_>, _) = (firsts(counts).collect(), vec![0; groups.ids.len()]);
     for (&id, value) in groups.ids.iter().zip(values) {
-        grouped[ends[id as usize]] = value;
+        grouped[ends[id as usize]] = (value ^ i64::MIN) as u64;
         ends[id as usize] += 1;
     }
+    let mut scratch = Vec::new();
     for ((end, &count), readings) in ends.into_iter().zip(counts).zip(readings).filter(|((_, count), _)| **count > 0) {
         let mut places: Vec<_> = readings.iter().flat_map(|reading| reading.places).collect();
         places.sort_unstable();
         places.dedup();
-        select(&mut grouped[end - count..end], 0, &places);
+        select(&mut grouped[end - count..end], 0, &places, &mut scratch);
     }
-    grouped
+    grouped.into_iter().map(|word| word as i64 ^ i64::MIN).collect()
 }
 
 /// `values` are those from place `first` on.
-fn select(values: &mut [i64], first: usize, places: &[usize]) {
+fn select(values: &mut [u64], first: usize, places: &[usize], scratch: &mut Vec<u64>) {
     let (lesser, [middle, greater @ ..]) = places.split_at(places.len() / 2) else { return };
-    let (before, _, after) = values.select_nth_unstable(middle - first);
-    select(before, first, lesser);
-    select(after, middle + 1, greater);
+    words::select(values, middle - first, scratch);
+    select(&mut values[..middle - first], first, lesser, scratch);
+    select(&mut values[middle - first + 1..], middle + 1, greater, scratch);
 }
 
 fn modes(values: &Vector, groups: Groups, counts: &[usize]) -> Vector {
@@ -151,7 +151,7 @@ fn modes(values: &Vector, groups: Groups, counts: &[usize]) -> Vector {
 /// For each group, the first row of its most common value, and how common that is. The earliest value wins a tie.
 pub fn mode_rows(values: &Vector, groups: Groups) -> (Vec<u32>, Vec<u32>) {
     let order = sorted_by_group(&Batch::new(vec![values.clone()], values.len()), &[Key::ascending(0)], groups);
-    let ids = Vector::shared(Arc::clone(&KeyColumn::of_ids(groups.ids).flat));
+    let ids = Vector::shared(KeyColumn::of_ids(groups.ids).flat);
     let starts = run_starts(&[ids.take(&order), values.take(&order)], order.len());
     let mut best = vec![(0, Reverse(0)); groups.count];
     for run in starts.windows(2) {

@@ -7,6 +7,7 @@
 use super::accumulator::{Accumulator, Groups};
 use crate::error::Result;
 use crate::expr::Statistic;
+use crate::vector::simd::simd;
 use crate::vector::{Flat, Values, Vector, gather, mask};
 
 /// The sums of one group, over `N` variables.
@@ -23,20 +24,42 @@ struct Sums<const N: usize> {
 impl<const N: usize> Sums<N> {
     const EMPTY: Self = Self { count: 0.0, origin: [0.0; N], distances: [0.0; N], squares: [0.0; N], products: 0.0 };
 
-    /// Adds `count` rows that lie at `values`.
+    /// Adds `count` rows that lie at `first` and `last`, which are the same if there is one variable.
     #[inline(always)]
-    fn add(&mut self, count: f64, values: [f64; N]) {
+    fn add(&mut self, count: f64, first: f64, last: f64) {
         if self.count == 0.0 {
-            self.origin = values;
+            (self.origin[0], self.origin[N - 1]) = (first, last);
         }
-        let distances: [f64; N] = std::array::from_fn(|at| values[at] - self.origin[at]);
+        let (first, last) = (first - self.origin[0], last - self.origin[N - 1]);
         self.count += count;
-        for (at, distance) in distances.into_iter().enumerate() {
-            self.distances[at] += count * distance;
-            self.squares[at] += count * distance * distance;
-        }
+        self.distances[0] += count * first;
+        self.squares[0] += count * first * first;
         if N > 1 {
-            self.products += count * distances[0] * distances[N - 1];
+            self.distances[N - 1] += count * last;
+            self.squares[N - 1] += count * last * last;
+            self.products += count * first * last;
+        }
+    }
+
+    /// The sums of some rows about the first, added in several lanes so that the loop is vectorised.
+    fn of_rows(firsts: &[f64], lasts: &[f64]) -> Self {
+        let (Some(&x), Some(&y)) = (firsts.first(), lasts.first()) else { return Self::EMPTY };
+        let mut sums = Self { count: firsts.len() as f64, ..Self::EMPTY };
+        for (at, (values, origin)) in [(firsts, x), (lasts, y)].into_iter().take(N).enumerate() {
+            sums.origin[at] = origin;
+            sums.distances[at] = sum_of(values, values, |value, _| value - origin);
+            sums.squares[at] = sum_of(values, values, |value, _| (value - origin) * (value - origin));
+        }
+        sums.products = if N > 1 { sum_of(firsts, lasts, |first, last| (first - x) * (last - y)) } else { 0.0 };
+        sums
+    }
+
+    /// Adds the rows of other sums, which are centred.
+    fn merge(&mut self, other: Self) {
+        if other.count > 0.0 {
+            self.add(other.count, other.origin[0], other.origin[N - 1]);
+            (0..N).for_each(|at| self.squares[at] += other.squares[at]);
+            self.products += other.products;
         }
     }
 
@@ -72,6 +95,19 @@ impl<const N: usize> Sums<N> {
     }
 }
 
+#[inline(always)]
+fn sum_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    const LANES: usize = 32;
+    let ((whole_a, rest_a), (whole_b, rest_b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut lanes = [0.0; LANES];
+    simd!(for (a, b) in whole_a.iter().zip(whole_b) {
+        for lane in 0..LANES {
+            lanes[lane] += term(a[lane], b[lane]);
+        }
+    });
+    lanes.into_iter().chain(rest_a.iter().zip(rest_b).map(|(&a, &b)| term(a, b))).sum()
+}
+
 pub struct Moments<const N: usize> {
     sums: Vec<Sums<N>>,
     statistic: Statistic,
@@ -97,16 +133,14 @@ impl<const N: usize> Accumulator for Moments<N> {
         let ids = kept.as_deref().unwrap_or(groups.ids);
         let flats: [_; N] =
             std::array::from_fn(|at| rows.as_ref().map_or_else(|| args[at].flat(), |rows| args[at].take(rows).flat()));
-        let columns = flats.each_ref().map(|flat| &flat.values.as_floats()[..ids.len()]);
-        if let [only] = &mut self.sums[..] {
-            // A copy stays in registers.
-            let mut sums = *only;
-            (0..ids.len()).for_each(|row| sums.add(1.0, columns.map(|column| column[row])));
-            *only = sums;
-            return Ok(());
-        }
-        for (row, &id) in ids.iter().enumerate() {
-            self.sums[id as usize].add(1.0, columns.map(|column| column[row]));
+        let (firsts, lasts) = (&flats[0].values.as_floats()[..], &flats[N - 1].values.as_floats()[..]);
+        match &mut self.sums[..] {
+            [only] => only.merge(Sums::of_rows(firsts, lasts).centred()),
+            sums => {
+                for ((&id, &first), &last) in ids.iter().zip(firsts).zip(lasts) {
+                    sums[id as usize].add(1.0, first, last);
+                }
+            }
         }
         Ok(())
     }
@@ -114,11 +148,13 @@ impl<const N: usize> Accumulator for Moments<N> {
     fn merge(&mut self, groups: Groups, states: &[Vector]) -> Result<()> {
         self.sums.resize(groups.count, Sums::EMPTY);
         let states: Vec<_> = states.iter().map(|state| state.flat().values.as_floats().clone()).collect();
-        for (row, &id) in groups.ids.iter().enumerate().filter(|(row, _)| states[0][*row] > 0.0) {
-            let sums = &mut self.sums[id as usize];
-            sums.add(states[0][row], std::array::from_fn(|at| states[1 + at][row]));
-            (0..N).for_each(|at| sums.squares[at] += states[1 + N + at][row]);
-            sums.products += states.get(1 + 2 * N).map_or(0.0, |products| products[row]);
+        for (row, &id) in groups.ids.iter().enumerate() {
+            let mut other = Sums { count: states[0][row], ..Sums::EMPTY };
+            for at in 0..N {
+                (other.origin[at], other.squares[at]) = (states[1 + at][row], states[1 + N + at][row]);
+            }
+            other.products = states.get(1 + 2 * N).map_or(0.0, |products| products[row]);
+            self.sums[id as usize].merge(other);
         }
         Ok(())
     }

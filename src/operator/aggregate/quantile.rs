@@ -21,14 +21,19 @@ impl Reading {
     #[inline]
     fn new(quantiles: &Quantiles, fraction: f64, count: usize) -> Self {
         let (places, share) = if quantiles.continuous {
-            let exact = (count - 1) as f64 * fraction;
-            let share = exact - exact as usize as f64;
-            ([exact as usize, exact as usize + usize::from(share > 0.0)], share)
+            // Signed conversions are single instructions.
+            let exact = (count as i64 - 1) as f64 * fraction;
+            let below = exact as i64;
+            let share = exact - below as f64;
+            ([below as usize, below as usize + usize::from(share > 0.0)], share)
         } else {
             // The fraction was written in decimal, so a product a hair above a whole number stands for that number.
             ([((count as f64 * fraction * (1.0 - 2.0 * f64::EPSILON)).ceil() as usize).max(1) - 1; 2], 0.0)
         };
-        Self { places: places.map(|place| if quantiles.descending { count - 1 - place } else { place }), share }
+        Self {
+            places: if quantiles.descending { [count - 1 - places[0], count - 1 - places[1]] } else { places },
+            share,
+        }
     }
 }
 
@@ -65,9 +70,10 @@ pub fn results(
 
 fn interpolate(from: &Values, to: &Values, readings: &[Reading], ty: &DataType) -> Values {
     if from.physical() == Physical::Float {
+        let is_single = *ty == DataType::Float;
         let between = |((&from, &to), &Reading { share, .. }): ((&f64, &f64), &Reading)| {
-            let exact = if from == to || share == 0.0 { from } else { from * (1.0 - share) + to * share };
-            if *ty == DataType::Float { f64::from(exact as f32) } else { exact }
+            let exact = std::hint::select_unpredictable(from == to, from, from * (1.0 - share) + to * share);
+            if is_single { f64::from(exact as f32) } else { exact }
         };
         return Values::floats(from.as_floats().iter().zip(to.as_floats()).zip(readings).map(between).collect());
     }

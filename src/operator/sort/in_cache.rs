@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::KeyColumn;
 use super::key::{common_prefix, compare_rows, head};
 use super::normal::{Level, NormalKeys};
+use super::{KeyColumn, words};
 use crate::vector::mask;
 use crate::vector::simd::{self, simd};
 
@@ -21,7 +21,7 @@ const LENGTH_BITS: u32 = 3;
 /// The numbers of `rows` rows, in the order of `keys`.
 pub fn sort_rows(keys: &[KeyColumn], rows: usize) -> Vec<u32> {
     let row_bits = usize::BITS - rows.saturating_sub(1).leading_zeros();
-    let mut sorter = Sorter { words: Vec::new(), row_bits };
+    let mut sorter = Sorter { words: Vec::new(), scratch: Vec::new(), row_bits };
     let (mut normal, mut ties) = (NormalKeys::new(keys), Vec::from_iter((rows > 1).then_some(0..rows)));
     while ties.iter().map(Range::len).sum::<usize>() * FEW_TIES > rows {
         let Some(level) = normal.next(rows, row_bits) else {
@@ -46,6 +46,7 @@ pub fn sort_rows(keys: &[KeyColumn], rows: usize) -> Vec<u32> {
 struct Sorter {
     /// Empty until the first level.
     words: Vec<u64>,
+    scratch: Vec<u64>,
     row_bits: u32,
 }
 
@@ -62,7 +63,7 @@ impl Sorter {
         }
         let mut still = Vec::new();
         for tie in ties {
-            self.words[tie.clone()].sort_unstable();
+            words::sort(&mut self.words[tie.clone()], &mut self.scratch);
             if !last {
                 self.find_ties(tie.clone(), |run| still.push(run));
             }
@@ -113,7 +114,7 @@ impl Sorter {
                 let length = (text.len().min(step + 1) as u64) << self.row_bits;
                 *word = (head(text) & byte_mask | length | *word & row_mask) ^ flip;
             }
-            words.sort_unstable();
+            words::sort(words, &mut self.scratch);
             self.find_ties(tie, |run| {
                 let length = (self.words[run.start] ^ flip) >> self.row_bits & ((1 << LENGTH_BITS) - 1);
                 if length as usize > step { open.push((run, depth + shared.len() + step)) } else { equal.push(run) }

@@ -57,6 +57,10 @@ impl KeyColumn {
         Self::new(&bytemuck::cast_slice::<u32, i32>(ids).to_vec().into(), Key::ascending(0))
     }
 
+    pub fn take(&self, rows: &[u32]) -> Self {
+        Self { flat: Arc::new(self.flat.take(rows)), ..*self }
+    }
+
     /// Whether `row` comes before or after a row of another column of the same key.
     #[inline]
     pub fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {

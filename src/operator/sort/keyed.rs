@@ -17,7 +17,7 @@ use crate::expr::same_values;
 use crate::runtime::{Counter, Reservation};
 use crate::shuffle::{Sequence, Shuffle, ShuffleWriter, partition_ids};
 use crate::vector::simd::simd;
-use crate::vector::{Batch, Vector, gather, hash, mask};
+use crate::vector::{Batch, Vector, hash, mask};
 
 /// So many rows wait until it is chosen how to deal them.
 const FIRST_ROWS: usize = 32 << 10;
@@ -116,24 +116,34 @@ impl Dealer {
         let hashes = hash::hash_rows(&keys.clone().into_columns(), batch.rows());
         let mut ids = partition_ids(&hashes, router.hashed, router.depth);
         for hot in &router.hot {
-            let mut rows = mask::to_rows(&simd!(mask::test(&hashes, |hash| hash == hot.hash)));
-            for place in 0..keys.width() {
-                let own = hot.key.column(place).flat();
-                let same = same_values(&keys.column(place).take(&rows), &Vector::repeat((*own).clone(), rows.len()));
-                if mask::count(&same) < rows.len() {
-                    rows = gather::take(&rows, &mask::to_rows(&same));
-                }
-            }
-            let first = hot.first_partition as u16;
-            match &hot.ranges {
-                Some(ranges) if !rows.is_empty() => {
-                    let ranges = ranges.ranges(&key_columns(&batch.select(rows.clone()), &self.sort.keys));
-                    rows.iter().zip(ranges).for_each(|(&row, range)| ids[row as usize] = first + range);
-                }
-                _ => rows.iter().for_each(|&row| ids[row as usize] = first),
+            let likely = simd!(mask::test(&hashes, |hash| hash == hot.hash));
+            // Where most rows are hot, working on the others too is quicker than picking them out.
+            if mask::count(&likely) * 2 > batch.rows() {
+                let (is_hot, own) = self.route_hot(hot, &batch);
+                simd!(for ((id, is_hot), own) in ids.iter_mut().zip(is_hot).zip(own) {
+                    *id = if is_hot != 0 { own } else { *id };
+                });
+            } else if mask::count(&likely) > 0 {
+                let rows = mask::to_rows(&likely);
+                let (is_hot, own) = self.route_hot(hot, &batch.select(rows.clone()));
+                let hot_rows = rows.into_iter().zip(own).zip(is_hot).filter(|(_, is_hot)| *is_hot != 0);
+                hot_rows.for_each(|((row, own), _)| ids[row as usize] = own);
             }
         }
         (batch, Some(ids))
+    }
+
+    /// For each row, a byte that says whether it has the hot key, and its partition if so.
+    fn route_hot(&self, hot: &HotKey, batch: &Batch) -> (Vec<u8>, Vec<u16>) {
+        let same = self.group.iter().enumerate().map(|(at, &place)| {
+            same_values(&batch.column(place), &Vector::repeat((*hot.key.column(at).flat()).clone(), batch.rows()))
+        });
+        let is_hot = same.fold(mask::filled(true, batch.rows()), |all, same| &all & &same);
+        let ranges = hot.ranges.as_ref().map(|ranges| ranges.ranges(&key_columns(batch, &self.sort.keys)));
+        let mut ids = ranges.unwrap_or_else(|| vec![0; batch.rows()]);
+        let first = hot.first_partition as u16;
+        simd!(ids.iter_mut().for_each(|id| *id += first));
+        (mask::to_bytes(&is_hot), ids)
     }
 
     /// Turns the partitions that `router` made into shares.

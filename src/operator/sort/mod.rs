@@ -13,6 +13,7 @@ mod sample;
 mod sizing;
 mod splitters;
 mod top;
+pub mod words;
 
 pub use in_cache::sort_rows;
 pub use key::{Key, KeyColumn, compare_rows, key_columns, run_starts};

@@ -38,7 +38,9 @@ pub fn owned(batch: Batch) -> (Batch, usize) {
     let own = |column: &Vector| {
         let flat = column.packed().flat();
         match &flat.values {
-            Values::Bytes(texts) => Flat::new(Values::Bytes(texts.iter().collect()), flat.nulls.clone()).into(),
+            Values::Bytes(texts) if !texts.heaps.is_empty() => {
+                Flat::new(Values::Bytes(texts.iter().collect()), flat.nulls.clone()).into()
+            }
             _ => Vector::shared(flat),
         }
     };

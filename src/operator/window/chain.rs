@@ -109,8 +109,9 @@ impl Chain {
         let Piece { rows, within, contents, .. } = &self.pieces[at];
         let (batch, memory) = match contents {
             Contents::Peers => {
-                let (batch, bytes) = owned(Batch::concat(&rows.load(&self.context)?).slice(within.start, within.len()));
-                (batch, self.context.memory.reserve(OWNER, bytes)?)
+                // Nothing is sorted, so the rows are held only as stored and as joined.
+                let memory = self.context.memory.reserve(OWNER, rows.bytes())?;
+                (Batch::concat(&rows.load(&self.context)?).slice(within.start, within.len()), memory)
             }
             _ => load(rows, OWNER, &self.context)?,
         };
@@ -204,7 +205,9 @@ fn pieces_of(Stretch { rows, first, all_equal }: Stretch, sort: &RangeSort) -> V
     let peers = Some(first as i64..(first + rows.rows()) as i64);
     let cut = |rows: Shuffle| {
         let (count, peers) = (rows.rows(), peers.clone());
-        let step = count.div_ceil(sort.sizing.pieces(count, rows.bytes()));
+        // Each part reads all of these rows, so there are no more parts than need be.
+        let parts = (1..count).find(|&parts| sort.sizing.fits(count.div_ceil(parts), rows.bytes() / parts));
+        let step = count.div_ceil(parts.unwrap_or(count));
         (0..count).step_by(step).map(move |start| {
             let within = start..count.min(start + step);
             Piece { rows: rows.clone(), within, contents: Contents::Peers, peers: peers.clone() }
