@@ -88,7 +88,7 @@ impl Binder<'_> {
         row.extend([figure("min", value(), DataType::Text)?, figure("max", value(), DataType::Text)?]);
         row.push(figure("approx_count_distinct", value(), DataType::BigInt)?);
         let quartile =
-            |share| Ok::<_, crate::Error>(("approx_quantile", vec![column.expr(), expr::number_literal(share)?]));
+            |share| Ok::<_, crate::Error>(("quantile_disc", vec![column.expr(), expr::number_literal(share)?]));
         for (name, args) in
             [("avg", value()), ("stddev", value()), quartile("0.25")?, quartile("0.5")?, quartile("0.75")?]
         {
