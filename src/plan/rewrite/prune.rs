@@ -34,7 +34,10 @@ impl Pruner {
             Plan::Window(window) if window.calls.is_empty() => return self.prune(&window.input),
             Plan::Join(join) if self.is_idle(join) => return self.prune(&join.left),
             Plan::Join(join)
-                if join.kind == JoinKind::Inner && join.conditions().is_empty() && self.is_idle_row(&join.left) =>
+                if join.kind == JoinKind::Inner
+                    && !join.dependent
+                    && join.conditions().is_empty()
+                    && self.is_idle_row(&join.left) =>
             {
                 return self.prune(&join.right);
             }
