@@ -52,7 +52,7 @@ pub enum Plan {
         input: PlanRef,
         outputs: Vec<(Column, Expr)>,
     },
-    /// Each input row yields one row for each projection: grouping sets, and several DISTINCT aggregates.
+    /// Each input row yields one row for each projection, as grouping sets need.
     Expand {
         input: PlanRef,
         columns: Vec<Column>,

@@ -10,6 +10,9 @@ use crate::vector::Physical;
 /// Tables with fewer rows than the first stay in cache, and those with more than the second miss it every time.
 const CACHED_ROWS: (f64, f64) = (50e3, 2e6);
 
+/// The same for groups, which each worker has its own table of.
+const CACHED_GROUPS: (f64, f64) = (10e3, 200e3);
+
 const DECODE_BYTE: f64 = 0.12;
 pub const BUILD_ROW: f64 = 12.0;
 const BUILD_BYTE: f64 = 0.4;
@@ -57,13 +60,13 @@ pub enum Method {
     AllPairs,
 }
 
-fn by_size(rows: f64, (cached, missed): (f64, f64)) -> f64 {
-    let misses = ((rows - CACHED_ROWS.0) / (CACHED_ROWS.1 - CACHED_ROWS.0)).clamp(0.0, 1.0);
+fn by_size(rows: f64, (few, many): (f64, f64), (cached, missed): (f64, f64)) -> f64 {
+    let misses = ((rows - few) / (many - few)).clamp(0.0, 1.0);
     cached + (missed - cached) * misses.sqrt()
 }
 
 pub fn probe(table_rows: f64) -> f64 {
-    by_size(table_rows, PROBE)
+    by_size(table_rows, CACHED_ROWS, PROBE)
 }
 
 /// For each row that is aggregated.
@@ -73,7 +76,7 @@ pub fn group<'a>(groups: f64, keys: impl IntoIterator<Item = &'a Column>) -> f64
         _ => GROUP_KEY,
     };
     let keys: f64 = keys.into_iter().map(each_key).sum();
-    if keys == 0.0 { 0.0 } else { by_size(groups, GROUP) + keys }
+    if keys == 0.0 { 0.0 } else { by_size(groups, CACHED_GROUPS, GROUP) + keys }
 }
 
 /// `passing` is the share of probe rows that the build side's filter lets through, and `pairs` the matches found.

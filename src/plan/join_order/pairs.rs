@@ -79,7 +79,7 @@ mod tests {
     fn counts_agree_with_the_closed_forms() {
         assert_eq!(count(8, |a, b| a.abs_diff(b) == 1), Some((512 - 8) / 6));
         assert_eq!(count(8, |a, b| a == 3 || b == 3), Some(7 * 64));
-        assert_eq!(count(8, |_, _| true), Some((6561 - 512 + 1) / 2));
+        assert_eq!(count(8, |_, _| true), Some(3025));
         assert_eq!(count(30, |_, _| true), None);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::partial::{Aggregates, TwoSteps, combiner};
 use crate::expr::{AggregateCall, AggregateFunction, ColumnId, Expr, Op};
-use crate::plan::condition::{is_risky, reads_only, rename, with_nulls};
+use crate::plan::condition::{is_constant, is_risky, reads_only, rename, with_nulls};
 use crate::plan::join_order::{cost, order_joins};
 use crate::plan::walk::{ColumnMap, ColumnSet};
 use crate::plan::{Column, Join, JoinKind, Plan, PlanRef, Planner, Side};
@@ -116,7 +116,9 @@ impl Part {
         };
         match &call.args[..] {
             args if fits(args) => Some(Self::Whole),
-            [Expr { op: Op::Case, args, .. }] if args.len() == 3 && fits(&args[1..2]) && is_neutral(&args[2]) => {
+            [Expr { op: Op::Case, args, .. }]
+                if args.len() == 3 && !is_constant(&args[1]) && fits(&args[1..2]) && is_neutral(&args[2]) =>
+            {
                 Some(Self::Branch(AggregateCall { args: vec![args[1].clone()], ..call.clone() }))
             }
             _ => matches!(call.function, AggregateFunction::Min | AggregateFunction::Max).then_some(Self::Nothing),

@@ -1,4 +1,4 @@
-//! Rewrites of a plan that has no dependent join. Each keeps the root's columns, unless it says otherwise.
+//! Rewrites of a plan that has no dependent join. Each keeps the root's columns, and may add more.
 
 pub(super) mod common;
 pub(super) mod distinct;

@@ -318,3 +318,15 @@ fn damage_is_an_error_that_names_the_file() {
     }
     assert!(errors > 200, "{errors}");
 }
+
+#[test]
+fn runs_of_equal_values_do_not_hide_distinct_ones() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let draws: Vec<i64> = (0..20_000).map(|_| random.i64(0..30_000) * 100).collect();
+    let values = Arc::new(Int64Array::from_iter_values(draws.iter().flat_map(|&draw| [draw; 10])));
+    let (file, context) = (write(vec![values], paged(5000, 50_000)), context(4096));
+    let estimate =
+        ParquetTable::open(file.path(), &context).unwrap().statistics(0, &context).unwrap().distinct.unwrap();
+    let distinct = std::collections::BTreeSet::from_iter(draws).len() as f64;
+    assert!((estimate / distinct - 1.0).abs() < 0.15, "{estimate} for {distinct}");
+}
