@@ -108,3 +108,17 @@ fn wrong_names_get_a_suggestion() {
     folder.fails("from 'trip.csv'", "did you mean \"trips.csv\"");
     folder.fails("copy (select 1) to 'x' (partiton_by a)", "did you mean \"partition_by\"");
 }
+
+#[test]
+fn arrow_files_with_compressed_buffers_are_read() {
+    use arrow::ipc::{CompressionType, writer};
+    let numbers = Arc::new(arrow::array::Int64Array::from_iter_values(0..1000)) as ArrayRef;
+    let batch = RecordBatch::try_from_iter([("n", numbers)]).unwrap();
+    for codec in [CompressionType::LZ4_FRAME, CompressionType::ZSTD] {
+        let options = writer::IpcWriteOptions::default().try_with_compression(Some(codec)).unwrap();
+        let mut writer = writer::FileWriter::try_new_with_options(Vec::new(), &batch.schema(), options).unwrap();
+        writer.write(&batch).unwrap();
+        let folder = Folder::with(&[("t.feather", &writer.into_inner().unwrap()[..])]);
+        assert_eq!(folder.rows("select sum(n) from 't.feather'"), "499500\n");
+    }
+}
