@@ -108,7 +108,7 @@ fn hints_pick_the_strategy_and_the_tasks() {
         (profile.to_string(), decided(&profile, "skew_split"))
     };
     assert!(last_stage("REPARTITION(7)", &[]).0.contains("AQEShuffleRead partitions=7"));
-    assert!(last_stage("COALESCE(1)", &[]).0.contains("Coalesce"));
+    assert!(last_stage("COALESCE(1)", &[]).0.contains("Repartition coalesce into 1"));
     assert!(last_stage("REBALANCE(user_id)", SMALL_PARTITIONS).1.contains("REBALANCE"));
 }
 
@@ -153,9 +153,54 @@ fn spilling_names_its_limit_and_its_folder_and_leaves_nothing() {
         assert_eq!(run(&engine, "select count(*) from range(10)").0, [[Some("10".to_owned())]]);
         error.to_string()
     };
-    assert!(failure("temp_limit", "1MiB").contains("temp_limit"));
+    assert!(failure("temp_limit", "1MiB").contains("temp_limit is reached"));
     assert!(failure("temp_dir", folder.path().join("missing").to_str().unwrap()).contains("missing"));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn rows_that_have_no_columns_are_not_lost() {
+    let engine = engine(&[("memory_limit", "8MiB"), ("threads", "2")]);
+    for (sql, answer) in [
+        ("select count(*) from range(400000) a where exists (from range(400000) b where a.range > 5)", "399994"),
+        ("select count(*) from range(400000) a semi join range(400000) b on true", "400000"),
+        ("select /*+ BROADCAST(b) */ sum(b.range) from range(3) a, range(400000) b", "239999400000"),
+        ("select count(*) from (select /*+ REBALANCE */ * from range(1000))", "1000"),
+        ("select count(*) from (select /*+ REPARTITION */ * from range(1000))", "1000"),
+    ] {
+        assert_eq!(run(&engine, sql).0, [[Some(answer.to_owned())]], "{sql}");
+    }
+}
+
+#[test]
+fn a_batch_of_long_text_may_be_larger_than_the_limit() {
+    let engine = engine(&[("memory_limit", "16MiB"), ("threads", "2")]);
+    engine.sql("create table t as select range as n, repeat('x', 10000) as text from range(3000)").unwrap();
+    assert_eq!(run(&engine, "select sum(length(text)) from t").0, [[Some("30000000".to_owned())]]);
+    let numbers = engine.sql("select range, repeat('x', 10000) from range(3000)").unwrap().flat_map(|batch| {
+        arrow::array::AsArray::as_primitive::<arrow::datatypes::Int64Type>(batch.unwrap().column(0)).values().to_vec()
+    });
+    assert!(numbers.eq(0..3000));
+}
+
+#[test]
+fn a_hot_group_that_bypassed_the_tables_is_thinned_once() {
+    let sql =
+        "select count(*), max(n) from (select count(*) as n from range(600000) group by if(range % 10 < 3, -1, range))";
+    let (rows, profile) =
+        run(&engine(&[("memory_limit", "16MiB"), ("threads", "2"), ("shuffle_partitions", "64")]), sql);
+    assert_eq!(rows, [[Some("420001".to_owned()), Some("180000".to_owned())]]);
+    assert_eq!(profile.counters["partitions_repartitioned"], 1);
+}
+
+#[test]
+fn a_limit_ends_an_endless_recursion() {
+    for union in ["union", "union all"] {
+        let sql = format!(
+            "with recursive t(n) as (select 1 {union} select n + 1 from t) select sum(n) from (from t where n % 2 = 0 limit 50)"
+        );
+        assert_eq!(run(&engine(&[]), &sql).0, [[Some("2550".to_owned())]]);
+    }
 }
 
 #[test]

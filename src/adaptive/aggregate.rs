@@ -6,13 +6,14 @@ use super::coordinator::Coordinator;
 use super::demand::Demand;
 use super::hot_keys::watched;
 use super::partitions::{MOST_DEPTH, again, operator_budget, partition_count, partition_sizes, reshuffle, task_ranges};
+use super::rules::skew::SkewTest;
 use super::stream::{Stream, Wave, one_wave};
 use crate::error::Result;
 use crate::expr::{AggregateCall, Expr};
 use crate::operator::aggregate::{AggregateSpec, MergeGroups, Partial, PartialAggregate};
 use crate::plan::{Column, PlanRef};
 use crate::runtime::Context;
-use crate::shuffle::Shuffle;
+use crate::shuffle::{Shuffle, ShuffleWriter};
 use crate::vector::{BatchList, Morsel};
 
 const OWNER: &str = "an aggregate";
@@ -82,7 +83,7 @@ impl Coordinator {
 enum Pending {
     /// With the depth at which it was partitioned.
     Partitioned(Shuffle, u32),
-    /// One partition whose groups may not fit in memory.
+    /// One partition that is skewed, or whose groups may not fit in memory.
     Oversized(Shuffle, u32),
 }
 
@@ -101,20 +102,21 @@ impl Merges {
         let (states, depth) = match pending {
             Pending::Partitioned(states, depth) => (states, depth),
             Pending::Oversized(states, depth) => {
-                let (ways, keys) =
-                    (again(OWNER, needed(&states), budget, context), Vec::from_iter(0..self.spec.keys.len()));
-                (
-                    reshuffle(OWNER, states, ways, context, |writer, batch| {
-                        writer.push_by_keys(batch, &keys, depth + 1)
-                    })?,
-                    depth + 1,
-                )
+                let ways = again(OWNER, needed(&states), budget, context);
+                let keys = Vec::from_iter(0..self.spec.keys.len());
+                // No hash parts the states of one hot group, but merging them on the way does.
+                let push = |writer: &ShuffleWriter, batch| {
+                    writer.push_by_keys(MergeGroups::thinned(&self.spec, batch, context)?, &keys, depth + 1)
+                };
+                (reshuffle(OWNER, states, ways, context, push)?, depth + 1)
             }
         };
         let sizes = partition_sizes(&states.block_sizes(&context.settings), states.partitions());
         let may_cut = depth < MOST_DEPTH && !self.spec.keys.is_empty();
-        let oversized: Vec<_> =
-            (0..sizes.len()).map(|at| may_cut && needed(&states.of_partitions(at..at + 1)) > budget).collect();
+        let test = SkewTest::new(&sizes, &context.settings);
+        let is_skewed = |at: usize| context.settings.adaptive && test.is_skewed(sizes[at]);
+        let is_oversized = |at: usize| is_skewed(at) || needed(&states.of_partitions(at..at + 1)) > budget;
+        let oversized: Vec<_> = (0..sizes.len()).map(|at| may_cut && is_oversized(at)).collect();
         let cut = (0..sizes.len()).filter(|&at| oversized[at]);
         self.pending.extend(cut.map(|at| Pending::Oversized(states.of_partitions(at..at + 1), depth)));
         let ranges = match self.spec.keys.is_empty() {

@@ -45,7 +45,7 @@ impl Finished {
 }
 
 pub struct Coordinator {
-    pub planner: Planner,
+    pub planner: Arc<Planner>,
     pub context: Arc<Context>,
     pub shared: HashMap<SharedId, Finished>,
     /// The operators behind each stored table that is now a leaf of the plan, until a scan shows them as its input.
@@ -58,7 +58,18 @@ pub fn ids(columns: &[Column]) -> Vec<ColumnId> {
 
 impl Coordinator {
     pub fn new(planner: Planner) -> Self {
-        Self { context: planner.context.clone(), planner, shared: HashMap::new(), producers: HashMap::new() }
+        Self {
+            context: planner.context.clone(),
+            planner: Arc::new(planner),
+            shared: HashMap::new(),
+            producers: HashMap::new(),
+        }
+    }
+
+    /// A coordinator for plans that are lowered later, while a stream runs.
+    pub fn fork(&self) -> Self {
+        let (planner, context) = (self.planner.clone(), self.context.clone());
+        Self { planner, context, shared: self.shared.clone(), producers: HashMap::new() }
     }
 
     /// The rows of `plan`, with at least those of its columns that `demand` names.
@@ -98,7 +109,7 @@ impl Coordinator {
                 body
             }
             Plan::Shared { id, columns } => self.open_scan(plan, &self.shared[id].leaf(columns.clone()), demand),
-            Plan::Recursive { .. } => self.open_recursive(plan),
+            Plan::Recursive { .. } => Ok(self.open_recursive(plan)),
             Plan::Repartition { input, kind, keys, partitions } => {
                 self.open_repartition(plan, input, *kind, keys, *partitions, demand)
             }

@@ -23,7 +23,8 @@ const BATCH_OVERHEAD: usize = 1 << 10;
 
 #[derive(Default)]
 struct Lane {
-    batches: VecDeque<(Batch, Reservation)>,
+    /// Each batch, in one or more parts.
+    batches: VecDeque<(VecDeque<Batch>, Reservation)>,
     bytes: usize,
     rows_seen: u64,
     /// The lane that follows, once this one is closed.
@@ -33,6 +34,8 @@ struct Lane {
 #[derive(Default)]
 struct Lanes {
     open: BTreeMap<u64, Lane>,
+    /// What wakes each parked task, by its lane.
+    parked: BTreeMap<u64, Arc<Signal>>,
     head: u64,
     bytes: usize,
 }
@@ -43,7 +46,7 @@ struct Outlet {
     /// The reader will take no more rows than this.
     wanted_rows: u64,
     filled: Arc<Signal>,
-    drained: Arc<Signal>,
+    workers: usize,
     memory: Memory,
 }
 
@@ -51,14 +54,22 @@ impl Sink for Outlet {
     fn push(&self, batch: Batch, sequence: Sequence) -> Result<()> {
         let rows = batch.rows();
         let (columns, sizes): (Vec<_>, Vec<_>) = batch.into_columns().iter().map(Vector::detached).unzip();
-        let reservation = self.memory.reserve("buffered results", sizes.iter().sum::<usize>() + BATCH_OVERHEAD)?;
+        let (bytes, batch) =
+            (sizes.iter().sum::<usize>(), Batch::new(columns.iter().cloned().map(Vector::shared).collect(), rows));
+        // Text that many rows share is held once, but the reader copies it for each: so it gets few rows at a time.
+        let held = columns
+            .iter()
+            .map(|column| rows * size_of::<u128>() + column.heaps().iter().map(|heap| heap.len()).sum::<usize>());
+        let reservation = self.memory.reserve("buffered results", bytes.min(held.sum()) + BATCH_OVERHEAD)?;
+        let step = rows.div_ceil(bytes / self.capacity + 1);
+        let parts = (0..rows).step_by(step).map(|start| batch.slice(start, step.min(rows - start))).collect();
         let mut lanes = self.lanes.lock();
         let is_head = lanes.head == sequence.lane;
         lanes.bytes += reservation.bytes();
         let lane = lanes.open.entry(sequence.lane).or_default();
         lane.bytes += reservation.bytes();
         lane.rows_seen += rows as u64;
-        lane.batches.push_back((Batch::new(columns.into_iter().map(Vector::shared).collect(), rows), reservation));
+        lane.batches.push_back((parts, reservation));
         drop(lanes);
         if is_head {
             self.filled.notify();
@@ -67,15 +78,14 @@ impl Sink for Outlet {
     }
 
     fn appetite(&self, lane: u64) -> Appetite {
-        let lanes = self.lanes.lock();
+        let mut lanes = self.lanes.lock();
         let (own_bytes, rows_seen) = lanes.open.get(&lane).map_or((0, 0), |lane| (lane.bytes, lane.rows_seen));
         if rows_seen >= self.wanted_rows {
             Appetite::Enough
         } else if lanes.bytes < self.capacity || (lane == lanes.head && own_bytes < self.capacity / 4) {
             Appetite::More
         } else {
-            // The reader takes the lock before it notifies, so this ticket cannot be late.
-            Appetite::Later(self.drained.ticket())
+            Appetite::Later(lanes.parked.entry(lane).or_default().ticket())
         }
     }
 
@@ -90,23 +100,28 @@ impl Outlet {
     fn pop(&self) -> Option<Batch> {
         let mut guard = self.lanes.lock();
         let lanes = &mut *guard;
-        let was_half_full = lanes.bytes >= self.capacity / 2;
         let batch = loop {
             let Some(lane) = lanes.open.get_mut(&lanes.head) else { break None };
-            if let Some((batch, reservation)) = lane.batches.pop_front() {
-                lane.bytes -= reservation.bytes();
-                lanes.bytes -= reservation.bytes();
-                break Some(batch);
+            if let Some((parts, reservation)) = lane.batches.front_mut() {
+                let (part, bytes) = (parts.pop_front(), reservation.bytes());
+                if parts.is_empty() {
+                    lane.batches.pop_front();
+                    (lane.bytes, lanes.bytes) = (lane.bytes - bytes, lanes.bytes - bytes);
+                }
+                break part;
             }
             let Some(next) = lane.next else { break None };
             lanes.open.remove(&lanes.head);
             lanes.head = next;
         };
-        let has_room = batch.is_none() || (was_half_full && lanes.bytes < self.capacity / 2);
+        // Only the earliest are woken: the others would find no room, and park again.
+        let waking = match lanes.bytes < self.capacity / 2 {
+            true => self.workers + 1,
+            false => usize::from(batch.is_none() && lanes.parked.contains_key(&lanes.head)),
+        };
+        let woken: Vec<_> = std::iter::from_fn(|| lanes.parked.pop_first()).take(waking).collect();
         drop(guard);
-        if has_room {
-            self.drained.notify();
-        }
+        woken.iter().for_each(|(_, signal)| signal.notify());
         batch
     }
 }
@@ -128,7 +143,7 @@ impl OrderedReader {
                 .max(BATCH_OVERHEAD),
             wanted_rows: wanted_rows.unwrap_or(u64::MAX),
             filled: Arc::default(),
-            drained: Arc::default(),
+            workers: context.workers(),
             memory: context.memory.clone(),
         };
         Self { job: None, stream, outlet: Arc::new(outlet) }

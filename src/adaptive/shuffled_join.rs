@@ -55,7 +55,8 @@ enum Work {
     Shared {
         spec: Arc<JoinSpec>,
         build: Side,
-        rows: Shuffle,
+        sides: [Shuffle; 2],
+        /// The probe side, cut for its tasks.
         slices: Vec<Shuffle>,
     },
     Oversized {
@@ -111,7 +112,7 @@ impl ShuffledJoin {
             true => self.even_slices(probe),
             false => (0..probe.partitions()).map(|at| probe.of_partitions(at..at + 1)).collect(),
         };
-        self.work.push(Work::Shared { spec: self.spec.clone(), build, rows: sides[build as usize].clone(), slices });
+        self.work.push(Work::Shared { spec: self.spec.clone(), build, sides, slices });
     }
 
     /// Joins the sides partition by partition. `is_relied_on` says that an aggregate above groups by the join's keys.
@@ -257,14 +258,14 @@ impl ShuffledJoin {
             self.work.extend(parts.into_iter().map(|rows| Work::Shared {
                 spec: self.spec.clone(),
                 build,
-                rows,
+                sides: with_side(&sides, build, rows),
                 slices: slices.clone(),
             }));
         } else if let Some(depth) = next_depth {
             let ways = again(OWNER, needed, budget / self.context.workers(), &self.context);
             self.work.push(Work::Oversized { sides, ways, depth });
         } else {
-            self.add_in_parts(&sides, build, budget);
+            self.add_in_parts(&self.spec.clone(), &sides, build, budget);
         }
         self.work[before..]
             .iter()
@@ -273,8 +274,8 @@ impl ShuffledJoin {
     }
 
     /// Builds one side a few pages at a time, and streams the whole other side past each part.
-    fn add_in_parts(&mut self, sides: &[Shuffle; 2], preferred: Side, budget: usize) {
-        for (spec, build) in self.spec.in_parts(preferred) {
+    fn add_in_parts(&mut self, spec: &JoinSpec, sides: &[Shuffle; 2], preferred: Side, budget: usize) {
+        for (spec, build) in spec.in_parts(preferred) {
             let (spec, rows) = (Arc::new(spec), &sides[build as usize]);
             let needed: Vec<_> =
                 (0..rows.pages().len()).map(|page| self.needed(&rows.of_pages(page..page + 1)) as u64).collect();
@@ -285,20 +286,39 @@ impl ShuffledJoin {
                 format!("{size} of rows that no key tells apart are joined in {} parts", parts.len()),
             );
             let slices = self.even_slices(&sides[build.other() as usize]);
-            let part =
-                |pages| Work::Shared { spec: spec.clone(), build, rows: rows.of_pages(pages), slices: slices.clone() };
+            let part = |pages| Work::Shared {
+                spec: spec.clone(),
+                build,
+                sides: with_side(sides, build, rows.of_pages(pages)),
+                slices: slices.clone(),
+            };
             self.work.extend(parts.into_iter().map(part));
         }
     }
 
     fn wave(&mut self, work: Work) -> Result<Wave> {
-        let context = &self.context;
+        // Joins further up may have built their tables since this work was dealt. Part of the half that a budget
+        // leaves free is used before the work is cut smaller.
+        let (context, budget) = (&self.context.clone(), operator_budget(&self.context));
+        let room = budget + budget / 2;
         Ok(match work {
-            Work::Tasks(tasks) => tasks
-                .into_iter()
-                .map(|(sides, build)| PartitionJoin::whole(&self.spec, build, self.method, sides, context))
-                .collect(),
-            Work::Shared { spec, build, rows, slices } => {
+            Work::Tasks(tasks) => {
+                let fits = |(sides, build): &([Shuffle; 2], Side)| {
+                    self.needed(&sides[*build as usize]) <= room / context.workers()
+                };
+                let (small, large): (Vec<_>, Vec<_>) = tasks.into_iter().partition(fits);
+                large.into_iter().for_each(|(sides, build)| self.add_broadcast(sides, build));
+                let whole = |(sides, build)| PartitionJoin::whole(&self.spec, build, self.method, sides, context);
+                small.into_iter().map(whole).collect()
+            }
+            Work::Shared { spec, build, sides, slices } => {
+                let rows = sides[build as usize].clone();
+                let pages_with_rows = (0..rows.pages().len()).filter(|&page| rows.of_pages(page..page + 1).rows() > 0);
+                if self.needed(&rows) > room && pages_with_rows.count() > 1 {
+                    self.add_in_parts(&spec, &sides, build, budget);
+                    return Ok(Wave::new());
+                }
+                drop(sides);
                 PartitionJoin::slices(&JoinTable::new(&spec, build, self.method, rows, &[], context)?, slices, context)
             }
             Work::Oversized { sides, ways, depth } => {
@@ -317,6 +337,12 @@ impl Iterator for ShuffledJoin {
         let work = self.work.pop()?;
         Some(self.wave(work))
     }
+}
+
+fn with_side(sides: &[Shuffle; 2], side: Side, rows: Shuffle) -> [Shuffle; 2] {
+    let mut sides = sides.clone();
+    sides[side as usize] = rows;
+    sides
 }
 
 /// The parts of `range` between the partitions that are to be left out.

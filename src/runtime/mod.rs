@@ -10,6 +10,7 @@ mod record;
 mod scheduler;
 mod scoped;
 mod signal;
+mod spill_space;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ pub use memory::{Evictable, Memory, PoolBuffer, Reservation, format_bytes};
 pub use per_worker::PerWorker;
 pub use record::{Decision, StageRecord, TaskRecord};
 pub use signal::{Signal, Ticket};
+pub use spill_space::{Extent, SpillSpace};
 pub use task::{Step, Task, catch_panic};
 pub use this_thread::{current_node, simd_enabled};
 pub use topology::Topology;

@@ -70,12 +70,15 @@ impl Shuffle {
 
     /// For each map task, the size of each of its blocks as the `block_sizes` setting says to see it.
     pub fn block_sizes(&self, settings: &Settings) -> Vec<Vec<u64>> {
-        let sizes = |page: &Arc<Page>| match settings.block_sizes {
-            BlockSizes::Exact => self.partitions.clone().map(|at| page.bytes(at..at + 1) as u64).collect(),
-            BlockSizes::Spark => {
-                let stored: Vec<_> = self.partitions.clone().map(|at| page.stored_bytes(at) as u64).collect();
-                spark_sizes::as_spark_sees(&stored, settings)
-            }
+        let sizes = |page: &Arc<Page>| {
+            let size = |at: usize| match settings.block_sizes {
+                BlockSizes::Exact => page.bytes(at..at + 1),
+                BlockSizes::Spark => page.stored_bytes(at),
+            };
+            // Rows with no columns have no bytes, and only an empty block may read as 0.
+            let least = |at: usize| if page.bytes(at..at + 1) == 0 { page.rows(at..at + 1) } else { 0 };
+            let sizes: Vec<_> = self.partitions.clone().map(|at| size(at).max(least(at)) as u64).collect();
+            if settings.block_sizes == BlockSizes::Spark { spark_sizes::as_spark_sees(&sizes, settings) } else { sizes }
         };
         self.pages.iter().map(sizes).collect()
     }

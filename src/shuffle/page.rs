@@ -11,7 +11,7 @@ use arrow::buffer::Buffer;
 use parking_lot::{Mutex, RwLock};
 
 use super::block::{self, ColumnFormat, Form, Staged};
-use super::spill::{SpillFile, Spilled};
+use super::spill::{Spilled, Spiller};
 use crate::error::Result;
 use crate::runtime::{Context, Evictable, current_node};
 use crate::vector::{Batch, Physical, Width};
@@ -124,7 +124,7 @@ impl Page {
             Location::File(spilled) => Some(spilled.clone()),
         };
         if let Some(spilled) = spilled {
-            return self.store.file.read(&spilled, &self.offsets, partitions, &context.memory);
+            return self.store.spiller.read(&spilled, &self.offsets, partitions, &context.memory);
         }
         // No lock may be held here: the allocation may evict this very page.
         let mut copy = context.memory.allocate::<u8>("stored rows being read", len)?;
@@ -141,7 +141,7 @@ impl Page {
             Location::Memory(bytes) => bytes.clone(),
             Location::File(_) => return Ok(()),
         };
-        let spilled = self.store.file.write(&bytes, &self.offsets)?;
+        let spilled = self.store.spiller.write(&bytes, &self.offsets)?;
         *self.location.write() = Location::File(spilled);
         self.store.resident_bytes.fetch_sub(bytes.len(), Relaxed);
         Ok(())
@@ -172,18 +172,18 @@ fn survey(staged: &[Staged], column: usize) -> (ColumnFormat, ColumnSummary) {
     (ColumnFormat { form, nullable: summary.nulls > 0 }, summary)
 }
 
-/// The pages of one shuffle that are still in memory, and the file that takes them when the pool asks.
+/// The pages of one shuffle that are still in memory, and what spills them when the pool asks.
 #[derive(Debug)]
 pub(super) struct PageStore {
     resident: Mutex<VecDeque<Weak<Page>>>,
     resident_bytes: AtomicUsize,
-    file: SpillFile,
+    spiller: Spiller,
 }
 
 impl PageStore {
     pub fn new(owner: &'static str, context: &Arc<Context>) -> Arc<Self> {
-        let file = SpillFile::new(owner, context);
-        let store = Arc::new(Self { resident: Mutex::default(), resident_bytes: AtomicUsize::new(0), file });
+        let spiller = Spiller::new(owner, context);
+        let store = Arc::new(Self { resident: Mutex::default(), resident_bytes: AtomicUsize::new(0), spiller });
         context.memory.register(Arc::downgrade(&store) as Weak<dyn Evictable>);
         store
     }

@@ -1,21 +1,19 @@
-//! The spill file of one shuffle.
+//! Writes pages to the engine's spill files, and reads their blocks back.
 //!
-//! The file has no name from birth, so a killed process leaves nothing behind and nobody can truncate it under a
-//! map. It is written with `pwrite`, which reports a full disk where a write through a map would raise SIGBUS.
+//! A page is written with `pwrite`, which reports a full disk where a write through a map would raise SIGBUS.
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use arrow::buffer::Buffer;
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
 use crate::error::{Error, Result, error};
-use crate::runtime::{Context, Counter, Memory, Reservation};
+use crate::runtime::{Context, Counter, Extent, Memory, Reservation, SpillSpace};
 use crate::settings::Settings;
 
 /// Below this, a read is quicker than making and removing a map.
@@ -28,7 +26,7 @@ const CONSUMER: &str = "spilled rows being read";
 /// Where a page lies in its file.
 #[derive(Clone, Debug)]
 pub struct Spilled {
-    start: u64,
+    extent: Extent,
     /// Where each block starts and the last one ends, if they were compressed.
     packed_offsets: Option<Arc<[usize]>>,
 }
@@ -41,81 +39,44 @@ impl Spilled {
 }
 
 #[derive(Debug)]
-pub struct SpillFile {
+pub struct Spiller {
     owner: &'static str,
-    /// Made at the first write, so that a query that fits in memory never touches the folder.
-    file: OnceLock<File>,
-    len: AtomicU64,
-    /// The bytes in all spill files of the engine.
-    engine_bytes: Arc<AtomicU64>,
+    space: Arc<SpillSpace>,
+    has_spilled: AtomicBool,
     settings: Arc<Settings>,
     /// The query to charge, for as long as it runs; a loaded table outlives it.
     context: Weak<Context>,
 }
 
-impl SpillFile {
+impl Spiller {
     pub fn new(owner: &'static str, context: &Arc<Context>) -> Self {
-        let (settings, engine_bytes) = (context.settings.clone(), context.memory.spilled_bytes());
-        Self {
-            owner,
-            file: OnceLock::new(),
-            len: AtomicU64::new(0),
-            engine_bytes,
-            settings,
-            context: Arc::downgrade(context),
-        }
+        let (settings, space) = (context.settings.clone(), context.memory.spill_space());
+        Self { owner, space, has_spilled: false.into(), settings, context: Arc::downgrade(context) }
     }
 
     /// Appends a page whose blocks start at `offsets`.
     pub fn write(&self, page: &[u8], offsets: &[usize]) -> Result<Spilled> {
         let packed = (self.settings.spill_compression && shrinks_well(page)).then(|| compress(page, offsets));
         let stored = packed.as_ref().map_or(page, |(bytes, _)| bytes);
-        let start = self.claim(stored.len())?;
-        self.file()?.write_all_at(stored, start).map_err(|cause| self.failure("write", cause))?;
+        let extent = self.space.claim(stored.len(), &self.settings).map_err(|cause| self.failure("write", cause))?;
+        extent.file().write_all_at(stored, extent.start).map_err(|cause| self.failure("write", cause))?;
         if let Some(context) = self.context.upgrade() {
-            if start == 0 && !stored.is_empty() {
+            if !self.has_spilled.swap(true, Relaxed) {
                 context.decide("spill", format!("memory ran short, so the pages of {} go to a spill file", self.owner));
             }
             context.counters.add(Counter::PagesSpilled, 1);
             context.counters.add(Counter::BytesSpilled, page.len() as u64);
             context.counters.add(Counter::SpillFileBytes, stored.len() as u64);
         }
-        Ok(Spilled { start, packed_offsets: packed.map(|(_, offsets)| offsets.into()) })
-    }
-
-    fn claim(&self, bytes: usize) -> Result<u64> {
-        // Mapped values must be aligned.
-        let bytes = bytes.next_multiple_of(16) as u64;
-        let limit = self.settings.temp_limit.unwrap_or(u64::MAX);
-        self.engine_bytes
-            .fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&sum| sum <= limit))
-            .map_err(|_| {
-                let (owner, mib) = (self.owner, limit >> 20);
-                error!(
-                    Io,
-                    "{owner} must spill, but spill files have reached temp_limit ({mib} MiB); raise it, or memory_limit"
-                )
-            })?;
-        Ok(self.len.fetch_add(bytes, Relaxed))
-    }
-
-    fn file(&self) -> Result<&File> {
-        if let Some(file) = self.file.get() {
-            return Ok(file);
-        }
-        let file = tempfile::tempfile_in(&self.settings.temp_dir).map_err(|cause| self.failure("create", cause))?;
-        #[cfg(target_os = "linux")]
-        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))
-            .map_err(|cause| self.failure("create", cause))?;
-        Ok(self.file.get_or_init(|| file))
+        Ok(Spilled { extent, packed_offsets: packed.map(|(_, offsets)| offsets.into()) })
     }
 
     fn failure(&self, action: &str, cause: impl std::fmt::Display) -> Error {
-        let (owner, folder, mib) = (self.owner, self.settings.temp_dir.display(), self.len.load(Relaxed) >> 20);
+        let (owner, folder, mib) = (self.owner, self.settings.temp_dir.display(), self.space.bytes() >> 20);
         error!(
             Io,
-            "{owner} cannot {action} its spill file ({mib} MiB) under '{folder}': {cause}; \
-             free space there, point temp_dir at another folder, or raise memory_limit"
+            "{owner} cannot {action} a spill file under '{folder}', with {mib} MiB spilled: {cause}; \
+             free space there, point temp_dir at another folder, or raise temp_limit or memory_limit"
         )
     }
 
@@ -125,8 +86,8 @@ impl SpillFile {
         let span = |offsets: &[usize], from: usize, to: usize| {
             offsets[from] - offsets[blocks.start]..offsets[to] - offsets[blocks.start]
         };
-        let start = page.start + stored_offsets[blocks.start] as u64;
-        let stored = self.window(start, span(stored_offsets, blocks.start, blocks.end).len(), memory)?;
+        let start = page.extent.start + stored_offsets[blocks.start] as u64;
+        let stored = self.window(&page.extent, start, span(stored_offsets, blocks.start, blocks.end).len(), memory)?;
         if page.packed_offsets.is_none() {
             return Ok(stored.into());
         }
@@ -139,8 +100,8 @@ impl SpillFile {
         Ok(bytes.into_bytes().into())
     }
 
-    fn window(&self, start: u64, len: usize, memory: &Memory) -> Result<Bytes> {
-        let file = self.file()?;
+    fn window(&self, extent: &Extent, start: u64, len: usize, memory: &Memory) -> Result<Bytes> {
+        let file = extent.file();
         if len < MAPPED_BYTES {
             let mut bytes = memory.allocate::<u8>(CONSUMER, len)?;
             file.read_exact_at(&mut bytes, start).map_err(|cause| self.failure("read", cause))?;
@@ -151,12 +112,6 @@ impl SpillFile {
         let map = unsafe { MmapOptions::new().offset(start).len(len).populate().map(file) };
         let map = map.map_err(|cause| self.failure("map", cause))?;
         Ok(Bytes::from_owner(Window { map, _reservation: reservation }))
-    }
-}
-
-impl Drop for SpillFile {
-    fn drop(&mut self) {
-        self.engine_bytes.fetch_sub(*self.len.get_mut(), Relaxed);
     }
 }
 

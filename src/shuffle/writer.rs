@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashSet;
 use parking_lot::Mutex;
 
 use super::block::Staged;
@@ -11,7 +12,7 @@ use super::page::{Page, PageStore};
 use super::{Shuffle, partition_ids};
 use crate::error::Result;
 use crate::runtime::{Context, Counter, PerWorker, Reservation};
-use crate::vector::{Batch, Flat, hash};
+use crate::vector::{Batch, Flat, Vector, hash};
 
 /// A page is sized to give its blocks about this much each, within the bounds below.
 const BLOCK_BYTES: usize = 16 << 10;
@@ -36,6 +37,9 @@ struct Staging {
     parts: Vec<Staged>,
     rows: usize,
     bytes: usize,
+    /// The heaps that the rows' text keeps in memory, by address, and their bytes.
+    heaps: HashSet<usize>,
+    heap_bytes: usize,
     reservation: Option<Reservation>,
     first: Sequence,
     next: Sequence,
@@ -44,6 +48,7 @@ struct Staging {
 pub struct ShuffleWriter {
     partitions: usize,
     page_bytes: usize,
+    most_staged_bytes: usize,
     staging: PerWorker<Staging>,
     pages: Mutex<Vec<(Sequence, Arc<Page>)>>,
     store: Arc<PageStore>,
@@ -61,7 +66,17 @@ impl ShuffleWriter {
             false => (partitions * BLOCK_BYTES).clamp(LEAST_PAGE_BYTES, MOST_PAGE_BYTES).min(affordable),
         };
         let (staging, store) = (PerWorker::new(context), PageStore::new(owner, context));
-        Self { partitions, page_bytes, staging, pages: Mutex::default(), store, owner, context: context.clone() }
+        let most_staged_bytes = affordable.min(4 * MOST_PAGE_BYTES);
+        Self {
+            partitions,
+            page_bytes,
+            most_staged_bytes,
+            staging,
+            pages: Mutex::default(),
+            store,
+            owner,
+            context: context.clone(),
+        }
     }
 
     pub fn partitions(&self) -> usize {
@@ -104,14 +119,25 @@ impl ShuffleWriter {
         }
         let (columns, sizes): (Vec<_>, Vec<_>) =
             batch.into_columns().iter().map(|column| column.packed().detached()).unzip();
+        let bytes: usize = sizes.iter().sum();
+        if rows > 1 && bytes > self.most_staged_bytes {
+            let batch = Batch::new(columns.into_iter().map(Vector::shared).collect(), rows);
+            return [0..rows / 2, rows / 2..rows].into_iter().try_for_each(|half| {
+                self.stage(staging, batch.slice(half.start, half.len()), ids.as_ref().map(|ids| ids[half].to_vec()))
+            });
+        }
+        let heaps =
+            columns.iter().flat_map(|column| column.heaps()).filter(|heap| staging.heaps.insert(heap.as_ptr().addr()));
+        staging.heap_bytes += heaps.map(|heap| heap.len()).sum::<usize>();
         staging.rows += rows;
-        staging.bytes += sizes.iter().sum::<usize>() + size_of::<Staged>() + columns.len() * size_of::<Flat>();
+        staging.bytes += bytes + size_of::<Staged>() + columns.len() * size_of::<Flat>();
         staging.parts.push(Staged { columns, rows, partitions: ids.filter(|_| self.partitions > 1) });
         match &mut staging.reservation {
             Some(reservation) => reservation.resize(staging.bytes)?,
             None => staging.reservation = Some(self.context.memory.reserve(self.owner, staging.bytes)?),
         }
-        if staging.bytes >= self.page_bytes || staging.rows >= MOST_PAGE_ROWS { self.seal(staging) } else { Ok(()) }
+        let is_full = staging.bytes >= self.page_bytes || staging.rows >= MOST_PAGE_ROWS;
+        if is_full || staging.heap_bytes > 2 * self.most_staged_bytes { self.seal(staging) } else { Ok(()) }
     }
 
     fn seal(&self, staging: &mut Staging) -> Result<()> {
@@ -122,8 +148,9 @@ impl ShuffleWriter {
         if self.partitions > 1 {
             self.context.counters.add(Counter::RowsShuffled, staging.rows as u64);
         }
+        // The pages of one halved batch share a sequence, and the stable sort at the end keeps them in turn.
         self.pages.lock().push((staging.first, page));
-        *staging = Staging { next: staging.next, ..Staging::default() };
+        *staging = Staging { first: staging.first, next: staging.next, ..Staging::default() };
         Ok(())
     }
 

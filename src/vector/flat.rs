@@ -193,6 +193,11 @@ impl Flat {
             .expect("every SQL type can be packed")
     }
 
+    /// The buffers in which long text lies.
+    pub fn heaps(&self) -> &[arrow::buffer::Buffer] {
+        if let Values::Bytes(texts) = &self.values { &texts.heaps } else { &[] }
+    }
+
     /// The bytes that these values need, not counting parts of shared buffers that they do not use.
     pub fn bytes(&self) -> usize {
         let values = with_ints!(&self.values, ints => ints.inner().len(),

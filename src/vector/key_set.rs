@@ -117,9 +117,9 @@ pub struct Bloom {
 }
 
 impl Bloom {
-    /// Twelve to twenty-four bits a key: under 2% false positives.
+    /// At least twelve bits a key: under 2% false positives.
     pub fn new(keys: usize, memory: &Memory) -> Result<Self> {
-        Ok(Self { words: AtomicWords::zeroed(memory, "Bloom filter", (keys * 12 / 64).next_power_of_two())? })
+        Ok(Self { words: AtomicWords::zeroed(memory, "Bloom filter", (keys * 12 / 64).next_power_of_two().max(1024))? })
     }
 
     #[inline(always)]

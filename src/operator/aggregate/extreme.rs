@@ -47,12 +47,16 @@ fn keep<T: Copy, K: Ord>(
     key: impl Fn(T) -> K,
 ) {
     let (wants_less, wants_greater) = (better == Some(Ordering::Less), better == Some(Ordering::Greater));
+    // With few groups a kept value seldom changes, and a branch spares each row the wait for the one before.
+    let is_settled = groups.count * 4 < offered.len();
     for (&group, &value) in groups.ids.iter().zip(offered) {
         let (slot, has_value) = (&mut kept[group as usize], &mut valid[group as usize]);
         let (new, old) = (key(value), key(*slot));
         let replaces = !*has_value | (wants_less & (new < old)) | (wants_greater & (new > old));
-        *slot = std::hint::select_unpredictable(replaces, value, *slot);
-        *has_value = true;
+        if !is_settled || replaces {
+            *slot = std::hint::select_unpredictable(replaces, value, *slot);
+            *has_value = true;
+        }
     }
 }
 

@@ -16,13 +16,20 @@ pub struct MergeGroups {
     spec: Arc<AggregateSpec>,
     states: Box<dyn Morsel>,
     table: Option<GroupTable>,
-    results: Option<(BatchList, Reservation)>,
+    results: Option<(Box<dyn Morsel>, Arc<Reservation>)>,
     context: Arc<Context>,
 }
 
 impl MergeGroups {
     pub fn new(spec: &Arc<AggregateSpec>, states: impl Morsel + 'static, context: &Arc<Context>) -> Self {
         Self { spec: spec.clone(), states: Box::new(states), table: None, results: None, context: context.clone() }
+    }
+
+    /// One batch of states, with those of the same group merged.
+    pub fn thinned(spec: &Arc<AggregateSpec>, states: Batch, context: &Context) -> Result<Batch> {
+        let mut table = GroupTable::new(spec, 0, &context.memory)?;
+        table.merge(states)?;
+        table.take_states()
     }
 
     /// About the most memory that merging these states can take.
@@ -52,14 +59,19 @@ impl Morsel for MergeGroups {
             }
             None => {
                 let (results, reservation) = table.finish()?;
-                self.results = Some((BatchList::new([results], self.context.settings.batch_rows), reservation));
+                self.results = Some((
+                    Box::new(BatchList::new([results], self.context.settings.batch_rows)),
+                    Arc::new(reservation),
+                ));
             }
         }
         Ok(Some(Batch::new(Vec::new(), 0)))
     }
 
     fn split(&mut self) -> Option<Box<dyn Morsel>> {
-        self.results.as_mut()?.0.split()
+        let (results, reservation) = self.results.as_mut()?;
+        let results = Some((results.split()?, reservation.clone()));
+        Some(Box::new(Self { results, ..Self::new(&self.spec, BatchList::new([], 1), &self.context) }))
     }
 
     fn rows_left(&self) -> usize {

@@ -131,7 +131,7 @@ impl JoinSpec {
             Some((other, place)) => {
                 Vector::constant(&Scalar::Null, self.types[other as usize][place].physical(), batch.rows())
             }
-            None => crate::vector::mask::to_bytes(matched).into_iter().map(i32::from).collect::<Vec<_>>().into(),
+            None => crate::vector::mask::to_flags(matched).into(),
         };
         Batch::new(self.output.iter().map(column).collect(), batch.rows())
     }

@@ -65,9 +65,9 @@ impl Memory {
         self.0.peak.load(Relaxed)
     }
 
-    /// The count of bytes in the engine's spill files, which they keep themselves.
-    pub fn spilled_bytes(&self) -> Arc<std::sync::atomic::AtomicU64> {
-        Arc::clone(&self.0.pool.spilled_bytes)
+    /// Where evicted bytes go.
+    pub fn spill_space(&self) -> Arc<super::SpillSpace> {
+        Arc::clone(&self.0.pool.spill_space)
     }
 
     /// Sets bytes aside for `consumer`, evicting if the pool is short.

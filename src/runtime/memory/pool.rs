@@ -27,7 +27,7 @@ pub struct MemoryPool {
     /// One for each NUMA node.
     pub(super) arenas: Vec<Arena>,
     pub(super) activity: Activity,
-    pub(super) spilled_bytes: std::sync::Arc<std::sync::atomic::AtomicU64>,
+    pub(super) spill_space: Arc<crate::runtime::SpillSpace>,
 }
 
 impl MemoryPool {
@@ -41,7 +41,7 @@ impl MemoryPool {
             evictions: AtomicUsize::new(0),
             arenas: (0..node_count).map(|_| Arena::default()).collect(),
             activity: Activity::default(),
-            spilled_bytes: Default::default(),
+            spill_space: Arc::default(),
         }
     }
 
