@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use super::key::{common_prefix, compare_rows};
 use super::{Key, KeyColumn, key_columns, sort_rows};
-use crate::vector::simd::{self, simd};
+use crate::vector::simd::simd;
 use crate::vector::{Batch, Values, gather, mask};
 
 /// So many searches go in step, so that none waits for its own last load.
@@ -84,9 +84,12 @@ impl Splitters {
     pub fn places(&self, rows: &[KeyColumn]) -> Vec<u32> {
         let codes = rows[0].coarse(&self.prefix);
         let (least, bits, last) = (self.codes[0], self.cell_bits, self.cells.len() as u64 - 2);
-        let cell =
-            |code: i64| if code < least { 0 } else { (code.wrapping_sub(least) as u64 >> bits).min(last) as u32 + 1 };
-        let mut places = gather::take(&self.cells, &simd!(simd::collect(codes.iter().map(|&code| cell(code)))));
+        let mut cells = vec![0; codes.len()];
+        simd!(for (cell, &code) in cells.iter_mut().zip(&codes) {
+            let from_first = (code.wrapping_sub(least) as u64 >> bits).min(last) as u32 + 1;
+            *cell = select_unpredictable(code < least, 0, from_first);
+        });
+        let mut places = gather::take(&self.cells, &cells);
         let crowded = mask::to_rows(&simd!(mask::test(&places, |place| place == CROWDED)));
         let codes = gather::take(&codes, &crowded);
         let mut tied: HashMap<u32, Vec<u32>> = HashMap::new();
