@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::meter::Meter;
-use super::task::{Charge, Pipeline, PipelineTask};
+use super::task::{Charge, LaneCounter, Pipeline, PipelineTask};
 use crate::error::Result;
 use crate::expr::{ColumnId, Expr};
 use crate::operator::{Operator, Output, Project, Sink};
@@ -20,8 +20,6 @@ use crate::vector::{Batch, Morsel};
 const TINY_ROWS: usize = 8 << 10;
 /// If it turns out longer than this, the workers take over.
 const TINY_TIME: Duration = Duration::from_micros(500);
-/// The lanes of each morsel, which allow it to be halved 32 times.
-const LANES: u64 = 1 << 32;
 
 pub type Wave = Vec<Box<dyn Morsel>>;
 /// Waves of morsels. Each is asked for once the one before has ended, on the coordinator's thread, so making it may
@@ -45,13 +43,13 @@ pub struct Stream {
     /// They run one after another. With none, the stream is known to be empty.
     branches: VecDeque<Branch>,
     meter: Arc<Meter>,
-    next_lane: u64,
+    lanes: LaneCounter,
     context: Arc<Context>,
 }
 
 impl Stream {
     pub fn empty(columns: Vec<ColumnId>, meter: Arc<Meter>, context: &Arc<Context>) -> Self {
-        Self { columns, branches: VecDeque::new(), meter, next_lane: 0, context: context.clone() }
+        Self { columns, branches: VecDeque::new(), meter, lanes: LaneCounter::default(), context: context.clone() }
     }
 
     pub fn new(columns: Vec<ColumnId>, source: Source, meter: Arc<Meter>, context: &Arc<Context>) -> Self {
@@ -173,13 +171,10 @@ impl Stream {
                 operators: branch.operators.clone(),
                 sink: sink.clone(),
                 sink_charge: meter.map(|meter| Charge { meter: meter.clone(), counts_rows: false }),
+                lanes: self.lanes.clone(),
             });
             let is_tiny = wave.iter().map(|morsel| morsel.rows_left()).sum::<usize>() <= TINY_ROWS;
-            let task = |morsel| {
-                self.next_lane += LANES;
-                Box::new(PipelineTask::new(pipeline.clone(), morsel, self.next_lane - LANES..self.next_lane))
-                    as Box<dyn Task>
-            };
+            let task = |morsel| Box::new(PipelineTask::new(pipeline.clone(), morsel)) as Box<dyn Task>;
             let mut tasks: Vec<_> = wave.into_iter().map(task).collect();
             if is_tiny && !tasks.is_empty() && !self.context.settings.force_split {
                 tasks = self.context.map(&name, vec![tasks], run_briefly)?.remove(0);

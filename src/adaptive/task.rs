@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::meter::Meter;
@@ -10,6 +11,20 @@ use crate::operator::{Appetite, Operator, Output, Sink};
 use crate::runtime::{Step, Task};
 use crate::shuffle::Sequence;
 use crate::vector::{Batch, Morsel};
+
+/// The lanes of each morsel, which allow it to be halved 32 times.
+const LANES: u64 = 1 << 32;
+
+/// Hands out the lanes of one stream, in order.
+#[derive(Clone, Default)]
+pub struct LaneCounter(Arc<AtomicU64>);
+
+impl LaneCounter {
+    fn take(&self) -> Range<u64> {
+        let first = self.0.fetch_add(LANES, Relaxed);
+        first..first + LANES
+    }
+}
 
 /// Where a step of a pipeline charges its time, and its rows if they are that operator's output.
 #[derive(Clone)]
@@ -32,6 +47,7 @@ pub struct Pipeline {
     pub operators: Vec<(Arc<dyn Operator>, Charge)>,
     pub sink: Arc<dyn Sink>,
     pub sink_charge: Option<Charge>,
+    pub lanes: LaneCounter,
 }
 
 /// A morsel whose batches enter the pipeline at operator number `entry`.
@@ -50,8 +66,8 @@ pub struct PipelineTask {
 }
 
 impl PipelineTask {
-    pub fn new(pipeline: Arc<Pipeline>, morsel: Box<dyn Morsel>, lanes: Range<u64>) -> Self {
-        Self { pipeline, feeds: vec![Feed { morsel, entry: 0 }], lanes, pushed: 0 }
+    pub fn new(pipeline: Arc<Pipeline>, morsel: Box<dyn Morsel>) -> Self {
+        Self { lanes: pipeline.lanes.take(), pipeline, feeds: vec![Feed { morsel, entry: 0 }], pushed: 0 }
     }
 
     fn push_through(&mut self, mut batch: Batch, entry: usize, clock: &mut Instant) -> Result<()> {
@@ -102,12 +118,13 @@ impl Task for PipelineTask {
 
     fn split(&mut self) -> Option<Box<dyn Task>> {
         let middle = self.lanes.start.midpoint(self.lanes.end);
-        if middle == self.lanes.start {
-            return None;
-        }
-        let feed =
-            self.feeds.iter_mut().find_map(|feed| Some(Feed { morsel: feed.morsel.split()?, entry: feed.entry }))?;
-        let lanes = middle..std::mem::replace(&mut self.lanes.end, middle);
+        let mut feeds = self.feeds.iter_mut().filter(|feed| feed.entry > 0 || middle > self.lanes.start);
+        let feed = feeds.find_map(|feed| Some(Feed { morsel: feed.morsel.split()?, entry: feed.entry }))?;
+        // The rest of a source comes right after this task. Of operators only a join splits, and it keeps no order.
+        let lanes = match feed.entry {
+            0 => middle..std::mem::replace(&mut self.lanes.end, middle),
+            _ => self.pipeline.lanes.take(),
+        };
         Some(Box::new(Self { pipeline: self.pipeline.clone(), feeds: vec![feed], lanes, pushed: 0 }))
     }
 

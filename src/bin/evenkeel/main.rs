@@ -1,7 +1,8 @@
 //! The command line: runs SQL from an argument or from standard input, or the TPC-H demonstration.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod allocator;
 mod output;
 mod tpch;
 
@@ -10,9 +11,6 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use evenkeel::{Engine, Statements};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
@@ -64,6 +62,9 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
+    if arguments.memory_limit.is_some() || arguments.settings.iter().any(|(name, _)| name == "memory_limit") {
+        allocator::return_memory_promptly();
+    }
     let flags = [("memory_limit", &arguments.memory_limit), ("temp_dir", &arguments.temp_dir)];
     let flags = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
     let settings = arguments.settings.iter().map(|(name, value)| (name.as_str(), value));
