@@ -43,13 +43,13 @@ fn make_runnable(plan: PlanRef, planner: &Planner) -> PlanRef {
 
 fn rewrite(mut plan: PlanRef, planner: &Planner) -> Result<PlanRef> {
     plan = inline_shared(&prune_columns(&plan), planner, &is_plain_scan);
-    plan = push_filters(&unnest(&plan, planner));
+    plan = push_filters(&unnest(&plan, planner), planner);
     plan = tidy(&expand_distinct(&tidy(&plan), planner));
     planner.define_all(&plan);
     let inlined = inline_shared(&plan, planner, &|rows| is_cheap_to_repeat(rows, planner));
     let reshaped = share_reduced_scans(&inlined, planner);
     if !Arc::ptr_eq(&reshaped, &plan) {
-        plan = tidy(&push_filters(&reshaped));
+        plan = tidy(&push_filters(&reshaped, planner));
     }
     planner.context.check_cancelled()?;
     planner.define_all(&plan);

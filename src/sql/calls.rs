@@ -153,7 +153,8 @@ impl<'a> Binder<'a> {
             return Err(error!(Sql, "{name} is a window function and needs OVER"));
         }
         let takes_lambda = expr::LAMBDA_FUNCTIONS.contains(&name);
-        let own = takes_lambda || matches!(name, "struct_pack" | "row" | "unnest" | "grouping" | "grouping_id");
+        let own =
+            takes_lambda || matches!(name, "date" | "struct_pack" | "row" | "unnest" | "grouping" | "grouping_id");
         if !own && !expr::function_names().any(|known| known == name) {
             return Err(no_such_function(name));
         }
@@ -166,6 +167,10 @@ impl<'a> Binder<'a> {
         }
         args.extend(self.positional_args(call)?);
         match name {
+            "date" => match <[Expr; 1]>::try_from(args) {
+                Ok([value]) => self.cast(value, &DataType::Date),
+                Err(args) => Err(error!(Sql, "date takes one argument, not {}", args.len())),
+            },
             "row" => Self::row(args),
             "unnest" => self.unnest(args),
             "grouping" | "grouping_id" => self.grouping(args),

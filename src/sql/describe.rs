@@ -92,7 +92,9 @@ impl Binder<'_> {
         for (name, args) in
             [("avg", value()), ("stddev", value()), quartile("0.25")?, quartile("0.5")?, quartile("0.75")?]
         {
-            row.push(if column.ty.is_numeric() { figure(name, args, DataType::Text)? } else { no_text() });
+            let is_moment = matches!(column.ty, DataType::Date | DataType::Timestamp);
+            let applies = column.ty.is_numeric() || (is_moment && name != "stddev");
+            row.push(if applies { figure(name, args, DataType::Text)? } else { no_text() });
         }
         let (rows, present) =
             (figure("count", Vec::new(), DataType::BigInt)?, figure("count", value(), DataType::BigInt)?);

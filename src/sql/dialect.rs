@@ -88,6 +88,7 @@ impl Dialect for Grammar {
         Some(Ok(match parser.peek_token_ref().token {
             Mul | Div | DuckIntDiv | Mod => PRODUCT,
             Caret => POWER,
+            CustomBinaryOperator(_) => self.prec_value(Precedence::Between),
             StringConcat | Tilde | TildeAsterisk | ExclamationMarkTilde | ExclamationMarkTildeAsterisk => {
                 OTHER_OPERATOR
             }
@@ -113,7 +114,7 @@ impl Dialect for Grammar {
         supports_bitwise_shift_operators supports_comma_separated_trim supports_comment_optimizer_hint
         supports_cte_materialization supports_dictionary_syntax supports_filter_during_aggregation
         supports_from_first_select supports_group_by_expr supports_group_by_with_modifier
-        supports_in_empty_list supports_in_unparenthesized_expr supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
+        supports_in_empty_list supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
         supports_named_fn_args_with_assignment_operator supports_nested_comments supports_notnull_operator
         supports_numeric_literal_underscores supports_order_by_all supports_parens_around_table_factor
         supports_select_wildcard_except supports_select_wildcard_exclude supports_select_wildcard_rename

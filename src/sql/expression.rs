@@ -286,6 +286,16 @@ impl<'a> Binder<'a> {
             return Ok(negated_if(*op == B::PGRegexNotIMatch, self.call("regexp_matches", args)?));
         }
         let symbol = op.to_string();
+        if let "IN" | "NOT IN" = symbol.as_str() {
+            let (item, whole) = (self.expr(left)?, self.expr(right)?);
+            let name = match whole.ty {
+                DataType::List(_) | DataType::Null => "list_contains",
+                DataType::Map(..) => "map_contains",
+                DataType::Text => "contains",
+                ty => return Err(error!(Sql, "IN without brackets needs a text, a list or a map, not {ty}")),
+            };
+            return Ok(negated_if(symbol != "IN", self.call(name, vec![whole, item])?));
+        }
         let (negated, name) = match op {
             B::PGRegexMatch | B::PGRegexNotMatch => (*op == B::PGRegexNotMatch, "regexp_matches"),
             B::PGLikeMatch | B::PGNotLikeMatch => (*op == B::PGNotLikeMatch, "like"),

@@ -20,7 +20,7 @@ pub fn tokenize(text: &str) -> Result<(Vec<TokenWithSpan>, usize)> {
     join_power_signs(&mut tokens);
     tokens.iter_mut().for_each(|token| simplify(&mut token.token));
     let parameters = number_parameters(&mut tokens, text)?;
-    Ok((with_select_lists(with_descriptions_as_calls(tokens)), parameters))
+    Ok((with_select_lists(with_descriptions_as_calls(with_short_forms(tokens))), parameters))
 }
 
 /// Makes ordinary names of the keywords of other dialects, and an ordinary text of one with escapes.
@@ -35,6 +35,57 @@ fn simplify(token: &mut Token) {
         Token::EscapedStringLiteral(value) => *token = Token::SingleQuotedString(std::mem::take(value)),
         _ => {}
     }
+}
+
+fn is_word(token: &Token, words: &[&str]) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && words.iter().any(|own| same(own, &word.value)))
+}
+
+/// Spells out `ISNULL` and `FILTER (condition)`. `IN` without brackets becomes an operator of its own, since the parser
+/// would read it as a list of one.
+fn with_short_forms(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let is_visible = |token: &&TokenWithSpan| !matches!(token.token, Token::Whitespace(_));
+    let mut respelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    // For each open bracket, whether it is that of `position` and still lacks its IN.
+    let mut awaits_in = Vec::new();
+    let mut rest = tokens.into_iter();
+    while let Some(next) = rest.next() {
+        let before =
+            |skipped| respelled.iter().rev().filter(is_visible).nth(skipped).map_or(&Token::EOF, |at| &at.token);
+        let after = || rest.as_slice().iter().find(is_visible).map_or(&Token::EOF, |at| &at.token);
+        let is_operator =
+            |word| is_word(&next.token, &[word]) && *before(0) != Token::Period && !is_word(before(0), &["as"]);
+        let spelling = match &next.token {
+            Token::LParen => {
+                awaits_in.push(is_word(before(0), &["position"]));
+                let is_filter = is_word(before(0), &["filter"]) && *before(1) == Token::RParen;
+                (is_filter && !is_word(after(), &["where"])).then(|| vec![Token::LParen, Token::make_keyword("WHERE")])
+            }
+            Token::RParen => {
+                awaits_in.pop();
+                None
+            }
+            _ if is_operator("isnull") && *after() != Token::LParen => {
+                Some(["IS", "NULL"].map(Token::make_keyword).into())
+            }
+            _ if is_operator("in")
+                && !awaits_in.last_mut().is_some_and(std::mem::take)
+                && *after() != Token::LParen =>
+            {
+                let negated = is_word(before(0), &["not"]);
+                if negated {
+                    respelled.truncate(respelled.iter().rposition(|token| is_visible(&token)).unwrap_or(0));
+                }
+                Some(vec![Token::CustomBinaryOperator(if negated { "NOT IN" } else { "IN" }.into())])
+            }
+            _ => None,
+        };
+        match spelling {
+            Some(spelling) => respelled.extend(spelling.into_iter().map(|token| TokenWithSpan::new(token, next.span))),
+            None => respelled.push(next),
+        }
+    }
+    respelled
 }
 
 /// The tokens of each subquery with its brackets, the inner before the outer.
@@ -123,7 +174,6 @@ fn number_parameters(tokens: &mut [TokenWithSpan], text: &str) -> Result<usize> 
 
 /// Respells `(DESCRIBE subject)` as `(FROM describe((FROM subject)))`, and SUMMARIZE likewise.
 fn with_descriptions_as_calls(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let is_word = |token: &Token, words: &[&str]| matches!(token, Token::Word(word) if word.quote_style.is_none() && words.iter().any(|own| same(own, &word.value)));
     if !tokens.iter().skip(1).any(|token| is_word(&token.token, &DESCRIPTIONS)) {
         return tokens;
     }

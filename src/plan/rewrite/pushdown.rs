@@ -10,22 +10,24 @@ use hashbrown::HashMap;
 use super::transitive;
 use crate::expr::{ColumnId, Expr, Op};
 use crate::plan::condition::{
-    definitions, implied_terms, is_risky, reads, reads_only, rejects_nulls, size, split_keys, split_movable, substitute,
+    definitions, implied_terms, is_risky, reads, reads_only, rejects_nulls, rename, size, split_keys, split_movable,
+    substitute,
 };
+use crate::plan::copy::copy;
 use crate::plan::simplify::{simplify_condition, without_repeats};
 use crate::plan::walk::{ColumnMap, ColumnSet, passed};
-use crate::plan::{Column, Join, JoinHint, JoinKind, Plan, PlanRef, Scan, SharedId, Side};
+use crate::plan::{Column, Join, JoinHint, JoinKind, Plan, PlanRef, Planner, Scan, SharedId, Side};
 
 /// A term does not pass a projection that would make it grow by more nodes than this, since stacked projections can
 /// double it at every level.
 const MAX_GROWTH: usize = 200;
 
-pub fn push_filters(plan: &PlanRef) -> PlanRef {
-    Pushdown::default().push(plan, Vec::new())
+pub fn push_filters(plan: &PlanRef, planner: &Planner) -> PlanRef {
+    Pushdown { planner, wanted: HashMap::new() }.push(plan, Vec::new())
 }
 
-#[derive(Default)]
-struct Pushdown {
+struct Pushdown<'a> {
+    planner: &'a Planner,
     /// For each definition, a condition for each reader on the rows that it wants.
     wanted: HashMap<SharedId, Vec<Expr>>,
 }
@@ -45,7 +47,7 @@ fn nulls(columns: Vec<Column>) -> impl Iterator<Item = (Column, Expr)> {
     columns.into_iter().map(|column| (column.clone(), Expr::null(column.ty)))
 }
 
-impl Pushdown {
+impl Pushdown<'_> {
     /// The rows of `plan` that meet `terms`.
     fn push(&mut self, plan: &PlanRef, terms: Vec<Expr>) -> PlanRef {
         if plan.is_empty() || terms.contains(&Expr::boolean(false)) {
@@ -129,7 +131,7 @@ impl Pushdown {
     fn push_join(&mut self, join: &Join, terms: Vec<Expr>) -> PlanRef {
         let (left_columns, right_columns) = (join.left.column_set(), join.right.column_set());
         if let Some(stricter) =
-            join_without_padding(join, &terms).or_else(|| as_existence_test(join, &terms, &right_columns))
+            join_without_padding(join, &terms).or_else(|| as_existence_test(join, &terms, &right_columns, self.planner))
         {
             return self.push(&stricter, terms);
         }
@@ -205,14 +207,19 @@ fn join_without_padding(join: &Join, terms: &[Expr]) -> Option<PlanRef> {
 }
 
 /// A semi or anti join in place of a join of which `terms` keep only the rows with a match, or only those without.
-fn as_existence_test(join: &Join, terms: &[Expr], right: &ColumnSet) -> Option<PlanRef> {
-    let of_kind = |kind| Join { kind, mark: None, ..join.clone() }.into_plan();
+fn as_existence_test(join: &Join, terms: &[Expr], right: &ColumnSet, planner: &Planner) -> Option<PlanRef> {
     match join.kind {
         JoinKind::Left => {
             let tested = terms.iter().filter(|term| term.op == Op::IsNull).filter_map(|term| term.args[0].as_column());
             let mut tested = tested.filter(|id| right.contains(id));
             let wants_unmatched = tested.any(|id| rejects_nulls(&join.conditions(), &[id].into()));
-            wants_unmatched.then(|| of_kind(JoinKind::Anti).extend(nulls(join.right.columns())))
+            wants_unmatched.then(|| {
+                // The NULLs take over the ids of the right side, and no id may be defined twice.
+                let (right, names) = copy(&join.right, planner);
+                let on = join.conditions().iter().map(|term| rename(term, &names)).collect();
+                let anti = Join { kind: JoinKind::Anti, ..join.rebuilt(join.left.clone(), right, on) };
+                anti.into_plan().extend(nulls(join.right.columns()))
+            })
         }
         JoinKind::Mark => {
             let mark = join.mark.as_ref()?;
@@ -221,7 +228,7 @@ fn as_existence_test(join: &Join, terms: &[Expr], right: &ColumnSet) -> Option<P
                 |value| rewritten(&tests, &[(mark.id, &Expr::boolean(value))].into()).contains(&Expr::boolean(false));
             let found = [true, false].into_iter().find(|found| fails_with(!found))?;
             let kind = if found { JoinKind::Semi } else { JoinKind::Anti };
-            Some(of_kind(kind).extend([(mark.clone(), Expr::boolean(found))]))
+            Some(Join { kind, mark: None, ..join.clone() }.into_plan().extend([(mark.clone(), Expr::boolean(found))]))
         }
         _ => None,
     }

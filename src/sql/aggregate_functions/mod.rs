@@ -4,7 +4,8 @@ mod statistics;
 
 use crate::error::{Result, error};
 use crate::expr::{
-    AggregateCall, AggregateFunction, Expr, SortKey, Statistic, bind_case, bind_function, cast, grouping_key,
+    AggregateCall, AggregateFunction, CompareOp, Expr, SortKey, Statistic, bind_case, bind_comparison, bind_function,
+    cast, grouping_key,
 };
 use crate::settings::Settings;
 use crate::vector::{DataType, MAX_PRECISION, Scalar};
@@ -62,7 +63,7 @@ const FUNCTIONS: &[(&[&str], Spell)] = &[
     (&["mode"], |call| call.pick(AggregateFunction::Mode, grouping_key(call.argument()?))),
     (&["median"], |call| call.median()),
     (&["quantile_cont", "percentile_cont"], |call| call.quantile(true)),
-    (&["quantile_disc", "percentile_disc", "quantile"], |call| call.quantile(false)),
+    (&["quantile_disc", "percentile_disc", "quantile", "approx_quantile"], |call| call.quantile(false)),
     (&["var_samp", "variance"], |call| call.statistic(Statistic::Sample, vec![call.number()?])),
     (&["var_pop"], |call| call.statistic(Statistic::Population, vec![call.number()?])),
     (&["stddev_samp", "stddev"], |call| call.deviation(Statistic::Sample)),
@@ -229,7 +230,31 @@ impl Spelling<'_> {
         self.accumulate(AggregateFunction::Sum, vec![cast(value, &input, self.settings)?], total)
     }
 
+    /// The mean of dates or timestamps, to the nearest microsecond.
+    fn average_moment(&mut self) -> Result<Expr> {
+        let settings = self.settings;
+        let call = |name, args: &[&Expr]| bind_function(name, args.iter().copied().cloned().collect(), settings);
+        let moment = self.argument_as(&DataType::Timestamp)?;
+        let total = self.sum(call("epoch_us", &[&moment])?)?;
+        let count = self.count()?;
+        let half = call("//", &[&count, &Expr::literal(Scalar::Int(2), DataType::BigInt)])?;
+        let rounds_up = bind_comparison(CompareOp::Gt, call("%", &[&total, &count])?, half, settings)?;
+        let [mean, carry] =
+            [call("//", &[&total, &count])?, rounds_up].map(|part| cast(part, &DataType::BigInt, settings));
+        let mean = call("make_timestamp", &[&call("+", &[&mean?, &carry?])?])?;
+        // An infinite moment has no count of microseconds, and outweighs all others.
+        let mut infinities = Vec::new();
+        for function in [AggregateFunction::Max, AggregateFunction::Min] {
+            let extreme = self.pick(function, moment.clone())?;
+            infinities.push((call("epoch_us", &[&extreme])?.null_test(), extreme));
+        }
+        bind_case(infinities, mean, settings)
+    }
+
     fn average(&mut self) -> Result<Expr> {
+        if matches!(self.argument()?.ty, DataType::Date | DataType::Timestamp) {
+            return self.average_moment();
+        }
         let parts = [self.sum(self.argument()?)?, self.count()?];
         let parts = parts.into_iter().map(|part| cast(part, &DataType::Double, self.settings));
         bind_function("/", parts.collect::<Result<_>>()?, self.settings)
