@@ -31,6 +31,8 @@ pub use coerce::{common_type, number_literal, unify};
 pub use compare::same_values;
 pub use evaluate::evaluate_all;
 pub use function::Function;
-pub use functions::{LAMBDA_FUNCTIONS, bind_function, bind_lambda, bind_struct, function_names, grouping_key};
+pub use functions::{
+    LAMBDA_FUNCTIONS, bind_function, bind_lambda, bind_struct, cast_to_json, function_names, grouping_key,
+};
 pub use runtime_filter::RuntimeFilter;
 pub use tree::{ArithmeticOp, ColumnId, CompareOp, Expr, Op};

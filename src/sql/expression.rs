@@ -3,6 +3,7 @@
 use sqlparser::ast::{self, AccessExpr, BinaryOperator as B, CastKind, InTarget, Subscript, UnaryOperator, Value};
 
 use super::binder::{Binder, bigint, text, unsupported};
+use super::json::{is_json, is_step};
 use super::names::{place_of, without_brackets};
 use super::scope::Scope;
 use super::steps::Allowed;
@@ -117,9 +118,7 @@ impl<'a> Binder<'a> {
             E::TypedString(typed) => self.cast(self.literal(&typed.value.value)?, &bind_type(&typed.data_type)?),
             E::Interval(interval) => self.interval(interval),
             E::Cast { kind, expr: value, data_type, format: None } => {
-                let lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
-                let cast = if lenient { expr::try_cast } else { expr::cast };
-                cast(self.expr(value)?, &bind_type(data_type)?, self.settings)
+                self.written_cast(value, data_type, matches!(kind, CastKind::TryCast | CastKind::SafeCast))
             }
             E::UnaryOp { op, expr: operand } => self.unary(op, operand),
             E::BinaryOp { op: op @ (B::And | B::Or), .. } => {
@@ -399,8 +398,18 @@ impl<'a> Binder<'a> {
             }
             _ => self.expr(root)?,
         };
+        let mut in_json = is_json(root);
         for link in links {
+            in_json &= is_step(link);
+            let is_document = in_json && value.ty == DataType::Text;
             value = match link {
+                AccessExpr::Dot(ast::Expr::Identifier(name)) if is_document => {
+                    self.call("->", vec![value, text(&format!("$.\"{}\"", name.value))])?
+                }
+                AccessExpr::Subscript(Subscript::Index { index }) if is_document => {
+                    let args = vec![value, self.expr(index)?];
+                    self.call("->", args)?
+                }
                 AccessExpr::Dot(ast::Expr::Identifier(name)) => self.member(value, &name.value)?,
                 AccessExpr::Dot(ast::Expr::Function(function)) => self.method(value, function)?,
                 AccessExpr::Dot(other) => return Err(unsupported(format_args!("the member {other}"))),

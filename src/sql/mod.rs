@@ -14,6 +14,7 @@ mod from;
 mod grouping;
 mod hints;
 mod join;
+mod json;
 mod limits;
 mod names;
 mod parse;

@@ -53,6 +53,12 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("a;b\n1.234;x\n", "thousands = '.'", "1234,x\n"),
         ("a,b\n\"1,234\",x\n", "thousands = ','", "1234,x\n"),
         ("a,b\n\"1,2\",x\n", "types = {'a': 'VARCHAR'}", "\"1,2\",x\n"),
+        ("Staff\nname,town\nAl,Rome\n", "skip = 1", "Al,Rome\n"),
+        ("Sales, Q1\nname,v\nx,3\ny,4\n", "skip = 1", "x,3\ny,4\n"),
+        ("# x, y\r\n# z, w\r\n\r\na,b\r\n1,2\r\n", "skip = 3", "1,2\n"),
+        ("name,v\nx,many\ny,4\n", "header = true", "x,many\ny,4\n"),
+        ("price\n1,5\n2,25\n3\n", "decimal_separator = ','", "1.5\n2.25\n3.0\n"),
+        ("price\n1,500\n2,250,000\n", "thousands = ','", "1500\n2250000\n"),
         ("a,b\n1,2\n,\n", "skip_empty_rows = true", "1,2\n"),
         ("a,b\n\"x\" y,2\n", "quote = ''", "\"\"\"x\"\" y\",2\n"),
     ] {
@@ -132,6 +138,9 @@ fn quotes_nulls_and_headers() {
         ("1,x\n2,y\n", "", "column0 BIGINT, column1 VARCHAR", "1,x\n2,y\n"),
         (" a ,A,\n1,2,3\n", "", "a BIGINT, A_1 BIGINT, column2 BIGINT", "1,2,3\n"),
         ("land,2023,2024\nFR,1,2\n", "", "land VARCHAR, 2023 BIGINT, 2024 BIGINT", "FR,1,2\n"),
+        ("Staff\n\nname,town\nAl,Rome\n", "", "name VARCHAR, town VARCHAR", "Al,Rome\n"),
+        ("Staff\nname,age\nAl,3\n", "", "name VARCHAR, age BIGINT", "Al,3\n"),
+        ("a,b\nx,NA\ny,3\n", "", "a VARCHAR, b VARCHAR", "x,NA\ny,3\n"),
         ("a,b\n", "", "a VARCHAR, b VARCHAR", ""),
         ("a,b\nNA,10:30\n1,\n", ", nullstr = 'NA'", "a BIGINT, b TIME", ",10:30:00\n1,\n"),
         ("a,b\n1\n#2\n3,4\n", ", null_padding = true, comment = '#'", "a BIGINT, b BIGINT", "1,\n3,4\n"),
@@ -151,4 +160,14 @@ fn a_changed_file_is_surveyed_again() {
     let folder = Folder::with(&[("t.csv", "a\n1\n")]);
     std::thread::sleep(std::time::Duration::from_millis(100));
     assert_eq!(folder.rows("from 't.csv'; copy (select 'x' as a) to 't.csv'; from 't.csv'"), "1\nx\n");
+}
+
+#[test]
+fn the_header_of_one_column_is_not_dropped_as_a_title() {
+    for text in ["name\nSmith, John\nDoe, Jane\n", "name\na|b\nc|d\n"] {
+        let folder = Folder::with(&[("t.csv", text)]);
+        folder.fails("from 't.csv'", "skip = 1");
+        folder.fails("from read_csv('t.csv', header = true)", "delim");
+        assert_eq!(folder.rows("select count(name) from read_csv('t.csv', delim = ';')"), "2\n");
+    }
 }

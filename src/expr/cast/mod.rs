@@ -2,6 +2,7 @@
 
 mod convert;
 pub mod format;
+mod json;
 mod nested;
 pub mod parse;
 mod parse_short;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub use convert::{Caster, divide_rounding, is_nanos, is_zoned, power_of_ten, to_nanos, within};
 pub use format::{format_scalar, format_vector};
+pub use json::{JsonEncoder, encode_json};
 pub use nested::{is_unnamed, member_named};
 
 use super::calendar::Zone;

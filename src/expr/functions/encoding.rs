@@ -18,7 +18,7 @@ use crate::vector::hash::hash_rows;
 pub const ENTRIES: &[Entry] = &[
     entry(
         "hash(first any, others any*)",
-        "A 64-bit hash, never NULL. Its values are this version's own. | hash(1) = hash(1::BIGINT) => true",
+        "A 64-bit hash, never NULL. Its values differ from DuckDB's, and may change between versions. | hash(1) = hash(1::BIGINT) => true",
         |c| {
             let keys = c.args.iter().cloned().map(grouping_key).collect();
             c.with_args(keys).seeing_nulls().kernel(UBigInt, |rows| {

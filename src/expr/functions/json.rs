@@ -10,8 +10,10 @@ use super::call::{Call, text_literal};
 use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::Expr;
+use crate::expr::cast::encode_json;
 use crate::expr::cast::parse::{parse_float, parse_integer};
 use crate::expr::rows::{Builder, Output, Row};
+use crate::settings::Settings;
 use crate::vector::DataType::{self, *};
 
 pub const ENTRIES: &[Entry] = &[
@@ -81,6 +83,21 @@ pub const ENTRIES: &[Entry] = &[
         },
     ),
 ];
+
+/// Text is checked and stays as it is; any other value is encoded. If `lenient`, text that is not JSON gives NULL.
+pub fn cast_to_json(value: Expr, lenient: bool, settings: &Settings) -> Result<Expr> {
+    if value.ty != Text {
+        return encode_json(value, settings);
+    }
+    let call = Call::new(if lenient { "try_cast_to_json" } else { "cast_to_json" }, vec![value], settings);
+    call.fallible_if(!lenient).kernel(Text, move |rows| {
+        rows.build(Text.physical(), &|row, out| match document(row) {
+            Ok(_) => row.bytes(0).push_to(out),
+            Err(_) if lenient => None::<()>.push_to(out),
+            Err(cause) => Err(cause),
+        })
+    })
+}
 
 fn document(row: Row<'_>) -> Result<&[u8]> {
     let start = || row.text(0).chars().take(60).collect::<String>();

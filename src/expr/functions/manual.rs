@@ -14,7 +14,11 @@ const INTRODUCTION: &str = r"# Scalar functions and operators
 They work as DuckDB's do, and give NULL for a NULL argument unless their entry says otherwise. A parameter marked `?`
 is optional, and one marked `*` may be repeated. `bytes` is text or a blob, any number serves as a `double`, and a date
 serves as a `timestamp`. Text is counted in code points, from 1. A timestamp with a zone is read on the clock of the
-`time_zone` setting. Regular expressions have RE2's syntax. JSON is held as text.
+`time_zone` setting. Regular expressions have RE2's syntax.
+
+JSON is held as text. Subscripts, members and casts treat a value as JSON only where it is spelled as a cast to JSON,
+`->`, `json` or `json_extract`. A JSON value in a column, also of a subquery, is plain text: `j[1]` is its first
+character, so write `j -> 1` or `(j::JSON)[1]`.
 
 `list_transform(l, lambda x: ...)` makes a new item from each item, and `list_filter(l, lambda x: ...)` keeps those for
 which the lambda is true. A second parameter gets the item's position.

@@ -58,8 +58,13 @@ pub const ENTRIES: &[Entry] = &[
                 if row.int(2) >= regex.captures_len() as i64 {
                     return Err(error!(Value, "the pattern has no group {}", row.int(2)));
                 }
-                let mut matches = regex.captures_iter(row.bytes(0)).filter(|groups| is_whole(row, &groups.get_match()));
+                // Unlike in the regex crate's iterators, an empty match may directly follow another match.
+                let from = |at| (at <= row.bytes(0).len()).then(|| regex.captures_at(row.bytes(0), at)).flatten();
+                let matches = std::iter::successors(from(0), |last| {
+                    from(last.get_match().end() + usize::from(last.get_match().is_empty()))
+                });
                 matches
+                    .filter(|groups| is_whole(row, &groups.get_match()))
                     .try_for_each(|groups| groups.get(row.int(2) as usize).map(|found| found.as_bytes()).push_to(out))
             })
         },
@@ -75,18 +80,7 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "regexp_split_to_array string_split_regex str_split_regex(s text, pattern text, options text?)",
         "The parts between the matches. | regexp_split_to_array('a1b22c', '\\d+') => [a, b, c]",
-        |c| {
-            search(c, 2, List(Text.into()), |regex, row, out| {
-                let (text, mut start) = (row.bytes(0), 0);
-                for found in regex.find_iter(text).filter(|found| is_whole(row, found)) {
-                    if !found.is_empty() || (start < found.start() && found.start() < text.len()) {
-                        out.push_bytes(&text[start..found.start()]);
-                        start = found.end();
-                    }
-                }
-                text[start..].push_to(out)
-            })
-        },
+        |c| search(c, 2, List(Text.into()), split),
     ),
     entry("regexp_escape(s text)", "A pattern that matches just `s`. | regexp_escape('a.b') => a\\.b", |c| {
         c.writes(Text, |row, out| {
@@ -101,6 +95,26 @@ pub const ENTRIES: &[Entry] = &[
 /// An empty match may fall inside a character, and does not count there.
 fn is_whole(row: Row, found: &Match) -> bool {
     row.bytes(0).get(found.start()).is_none_or(|&byte| is_char_start(byte))
+}
+
+/// An empty match at the start of a part ends that part after one character.
+fn split(regex: &Regex, row: Row, out: &mut Builder) -> Result<()> {
+    let (text, mut start) = (row.bytes(0), 0);
+    while start < text.len() {
+        let mut found = regex.find_at(text, start);
+        while let Some(inside) = found.filter(|found| !is_whole(row, found)) {
+            found = regex.find_at(text, inside.start() + 1);
+        }
+        let Some(found) = found else { break };
+        let mut gap = found.range();
+        if gap.end == start {
+            let Some(next) = (start + 1..text.len()).find(|&at| is_char_start(text[at])) else { break };
+            gap = next..next;
+        }
+        out.push_bytes(&text[start..gap.start]);
+        start = gap.end;
+    }
+    text[start..].push_to(out)
 }
 
 /// Spells an RE2 pattern for the regex crate. In RE2 the Perl classes are ASCII, a brace that is no repetition is

@@ -20,6 +20,8 @@ const SAMPLE_LINES: usize = 256;
 const FEWEST_SAMPLE_LINES: usize = 16;
 const SAMPLE_BYTES: [usize; 3] = [32 << 10, 1 << 20, 16 << 20];
 const MOST_COLUMNS: usize = 100_000;
+/// Words that stand for a missing value, and so do not suggest a header.
+const PLACEHOLDERS: [&str; 10] = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
 
 /// A line that is not blank.
 struct Line {
@@ -41,16 +43,21 @@ struct Sample {
 /// The layout, and the offset of the first row.
 pub fn sniff(file: &TextFile, options: &TextOptions) -> Result<(Layout, u64)> {
     let (mut text, mut skipped, mut sample) = Default::default();
+    let rules = Rules::new(options)?;
     for bytes in SAMPLE_BYTES {
         text = file.read(0, bytes)?;
         let delimiter;
         (skipped, delimiter) = preface(&text, options);
-        sample = Some(best_sample(&text[skipped..], options.delimiter.or(delimiter), names_tabs(&file.path), options));
+        let split_by = |delimiter| best_sample(&text[skipped..], delimiter, names_tabs(&file.path), options);
+        let (given, marks) = (options.delimiter.or(delimiter), [options.decimal_separator, options.thousands]);
+        let best = split_by(given);
+        let is_one_column = given.is_none() && marks.contains(&Some(b',')) && best.splits_numbers(&rules);
+        sample = Some(if is_one_column { split_by(Some(b';')) } else { best });
         if text.len() < bytes || sample.as_ref().is_some_and(|sample| sample.lines.len() >= FEWEST_SAMPLE_LINES) {
             break;
         }
     }
-    let (sample, rules) = (sample.expect("a size was tried"), Rules::new(options)?);
+    let sample: Sample = sample.expect("a size was tried");
     if sample.lines.is_empty()
         && (text.len() == SAMPLE_BYTES[2]
             || Records::find(&text[skipped..], sample.dialect, false).end() < text.len() - skipped)
@@ -60,6 +67,9 @@ pub fn sniff(file: &TextFile, options: &TextOptions) -> Result<(Layout, u64)> {
         );
     }
     let first = if options.skip.is_some() { 0 } else { sample.titles(&rules, options) };
+    if let Some(doubt) = sample.doubt(&text[skipped..], first, &rules, options) {
+        return Err(error!(Format, "'{}': {doubt}", file.path.display()));
+    }
     let header =
         sample.lines.get(first).filter(|_| options.header.unwrap_or_else(|| sample.has_header(first, &rules, options)));
     let start = match (header, sample.lines.get(first)) {
@@ -190,6 +200,50 @@ impl Sample {
         let is_digit = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_digit);
         let mut pairs = self.lines.iter().skip(1).flat_map(|line| line.cells.windows(2));
         self.lines.len() > 1 && pairs.all(|pair| is_digit(pair[0].last()) && is_digit(pair[1].first()))
+    }
+
+    /// Whether each line is one number with commas in it, apart from a header of one field.
+    fn splits_numbers(&self, rules: &Rules) -> bool {
+        let is_number = |line: &Line| is_typed(&line.cells.join(&b','), rules);
+        let Some((top, below)) = self.lines.split_first() else { return false };
+        let is_split = self.dialect.delimiter == b',' && self.used > 1;
+        is_split && (top.cells.len() == 1 || is_number(top)) && below.iter().all(is_number)
+    }
+
+    /// Why the table may not start at line `first`, with the options that settle it.
+    fn doubt(&self, text: &[u8], first: usize, rules: &Rules, options: &TextOptions) -> Option<String> {
+        let (line, above) = (self.lines.get(first)?, &self.lines[..first]);
+        if first == 0 && line.cells.len() == 1 && !options.null_padding && self.splits_numbers(rules) {
+            return Some("the first line has one field, and the commas below it may be part of numbers; give decimal_separator = ',' or thousands = ',' without delim if they are, or skip = 1 if that line is a title".into());
+        }
+        if options.skip.is_some() || self.heads_typed_columns(first, rules, options).is_some() {
+            return None;
+        }
+        let lines_above = |line: &Line| {
+            let ends = |at: &usize| text[*at] == b'\n' || text[*at] == b'\r' && text[at + 1] != b'\n';
+            (0..line.bytes.start).filter(ends).count()
+        };
+        let adjoins = above.last().is_some_and(|title| after_line(text, title.bytes.end) == line.bytes.start);
+        if adjoins && above.iter().all(|title| title.cells.len() == 1) {
+            return Some(format!(
+                "the first line may be a title, or the header of one column whose values hold '{}'; give skip = {} for a title, or for one column a delim that the file does not hold",
+                self.dialect.delimiter.escape_ascii(),
+                lines_above(line)
+            ));
+        }
+        let remarks = self.lines[first..].iter().take_while(|line| line.cells[0].starts_with(b"#")).count();
+        let next = first + remarks.max(1);
+        let is_placeholder =
+            |cell: &Vec<u8>| PLACEHOLDERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell));
+        let rival = self.lines.get(next).filter(|rival| !rival.cells[..rival.used].iter().any(is_placeholder))?;
+        let is_open = options.header.is_none() && options.names.is_empty();
+        (is_open && self.heads_typed_columns(next, rules, options) == Some(true)).then(|| {
+            let skip = lines_above(rival);
+            format!(
+                "line {} has words where the lines below have numbers, dates or the like; give skip = {skip} if it is the header, or header = true if it is a row",
+                skip + 1
+            )
+        })
     }
 
     /// The number of lines above the table.

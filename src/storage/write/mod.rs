@@ -6,7 +6,6 @@
 
 mod csv;
 mod ipc;
-mod json;
 mod options;
 mod parquet;
 mod partition;

@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::csv::CsvEncoder;
-use super::json::JsonEncoder;
 use super::{Encoder, Output, WriteOptions};
 use crate::error::{Result, error};
+use crate::expr::cast::JsonEncoder;
 use crate::runtime::Context;
 use crate::storage::format::{Compression, Format};
 use crate::vector::{Batch, Field};
@@ -35,7 +35,7 @@ impl TextEncoder {
             }
             Lines::Csv(csv.into())
         } else {
-            Lines::Json(JsonEncoder::new(&fields, context)?)
+            Lines::Json(JsonEncoder::new(&fields, &context.settings)?)
         };
         Ok(Self { lines, compression: options.compression, header: compress(header, options.compression)? })
     }

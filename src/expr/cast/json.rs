@@ -1,12 +1,12 @@
-//! Rows as JSON Lines. Numbers and booleans are bare, lists are arrays, structs and maps are objects, and all else is
-//! a string.
+//! Values as JSON, and rows as JSON Lines. Numbers and booleans are bare, lists are arrays, structs and maps
+//! are objects, and all else is a string.
 
 use std::sync::Arc;
 
+use super::cast;
 use crate::error::Result;
-use crate::expr::Expr;
-use crate::runtime::Context;
-use crate::storage::column_as;
+use crate::expr::{ColumnId, Expr, Function, Op};
+use crate::settings::Settings;
 use crate::vector::{Batch, DataType, Field, Flat, Lists, Structs, TextBuilder, Texts, Vector};
 
 /// Writes the values of one type.
@@ -22,6 +22,19 @@ enum Parts {
     /// Each member with its quoted name.
     Object(Vec<(Vec<u8>, JsonEncoder)>),
     Map(Box<[JsonEncoder; 2]>),
+}
+
+/// The JSON text of `value`, or NULL if it is NULL.
+pub fn encode_json(value: Expr, settings: &Settings) -> Result<Expr> {
+    if value.ty == DataType::Null {
+        return Ok(Expr::null(DataType::Text));
+    }
+    let encoder = JsonEncoder::of(&value.ty, settings)?;
+    let kernel = Box::new(move |args: &[Vector], _| {
+        Ok(Flat::new(encoder.values(args[0].clone())?, args[0].flat().nulls.clone()).into())
+    });
+    let function = Function { name: "JSON".into(), kernel, strict: true, fallible: false, volatile: false };
+    Ok(Expr::new(Op::Call(Arc::new(function)), vec![value], DataType::Text).folded())
 }
 
 fn quote(text: &[u8], out: &mut Vec<u8>) {
@@ -60,24 +73,27 @@ fn each(flat: &Flat, write: impl Fn(usize, &mut Vec<u8>)) -> Texts {
 }
 
 impl JsonEncoder {
-    pub fn new(fields: &[Field], context: &Arc<Context>) -> Result<Self> {
-        Self::of(&DataType::Struct(fields.into()), context)
+    pub fn new(fields: &[Field], settings: &Settings) -> Result<Self> {
+        Self::of(&DataType::Struct(fields.into()), settings)
     }
 
-    fn of(ty: &DataType, context: &Arc<Context>) -> Result<Self> {
+    fn of(ty: &DataType, settings: &Settings) -> Result<Self> {
         let as_text = |ty: &DataType, quoted| {
-            Ok::<_, crate::Error>(Parts::Scalar(column_as(0, ty, &DataType::Text, context)?, quoted))
+            Ok::<_, crate::Error>(Parts::Scalar(
+                cast(Expr::column(ColumnId(0), ty.clone()), &DataType::Text, settings)?,
+                quoted,
+            ))
         };
         let parts = match ty {
-            DataType::List(item) => Parts::Array(Self::of(item, context)?.into()),
-            DataType::Map(key, value) => {
-                Parts::Map([Self { ty: (**key).clone(), parts: as_text(key, true)? }, Self::of(value, context)?].into())
-            }
+            DataType::List(item) => Parts::Array(Self::of(item, settings)?.into()),
+            DataType::Map(key, value) => Parts::Map(
+                [Self { ty: (**key).clone(), parts: as_text(key, true)? }, Self::of(value, settings)?].into(),
+            ),
             DataType::Struct(fields) => {
                 let members = fields.iter().map(|field| {
                     let mut name = Vec::new();
                     quote(field.name.as_bytes(), &mut name);
-                    Ok((name, Self::of(&field.ty, context)?))
+                    Ok((name, Self::of(&field.ty, settings)?))
                 });
                 Parts::Object(members.collect::<Result<_>>()?)
             }
