@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, Subscript};
 
-use super::binder::{Binder, text, unsupported};
+use super::binder::{Binder, unsupported};
 use super::names::without_brackets;
 use super::types::bind_type;
 use crate::error::Result;
@@ -51,7 +51,7 @@ impl<'a> Binder<'a> {
         }
         let to = bind_type(to)?;
         if value.ty == DataType::Text && to != DataType::Text && is_json(node) {
-            value = self.call("->>", vec![value, text("$")])?;
+            value = expr::json_for_cast(value, &to, self.settings)?;
         }
         let cast = if lenient { expr::try_cast } else { expr::cast };
         cast(value, &to, self.settings)

@@ -99,6 +99,29 @@ pub fn cast_to_json(value: Expr, lenient: bool, settings: &Settings) -> Result<E
     })
 }
 
+/// JSON as the text that a cast to `to` reads.
+pub fn json_for_cast(json: Expr, to: &DataType, settings: &Settings) -> Result<Expr> {
+    let value = super::bind_function("->>", vec![json, text_literal("$")], settings)?;
+    if !to.is_nested() {
+        return Ok(value);
+    }
+    // In the text of a list or struct a backslash only makes the next character plain.
+    Call::new("json_for_cast", vec![value], settings).writes(Text, |row, out| {
+        let mut rest = row.bytes(0);
+        while let Some(at) = memchr::memchr(b'\\', rest) {
+            let length = if rest.get(at + 1) == Some(&b'u') { 6 } else { 2 };
+            let Some(escape) = rest.get(at..at + length) else { break };
+            out.extend_from_slice(&rest[..at]);
+            match serde_json::from_slice::<char>(&[b"\"", escape, b"\""].concat()) {
+                Ok(control) if control.is_ascii_control() => out.push(control as u8),
+                _ => out.extend_from_slice(escape),
+            }
+            rest = &rest[at + length..];
+        }
+        out.extend_from_slice(rest);
+    })
+}
+
 fn document(row: Row<'_>) -> Result<&[u8]> {
     let start = || row.text(0).chars().take(60).collect::<String>();
     serde_json::from_slice::<IgnoredAny>(row.bytes(0))

@@ -27,7 +27,7 @@ mod time_formats;
 use call::Call;
 pub(super) use enclosed::with_copies;
 pub use enclosed::{LAMBDA_FUNCTIONS, bind_lambda};
-pub use json::cast_to_json;
+pub use json::{cast_to_json, json_for_cast};
 pub use keys::grouping_key;
 use signature::Signature;
 pub use structs::bind_struct;

@@ -204,7 +204,9 @@ impl Sample {
 
     /// Whether each line is one number with commas in it, apart from a header of one field.
     fn splits_numbers(&self, rules: &Rules) -> bool {
-        let is_number = |line: &Line| is_typed(&line.cells.join(&b','), rules);
+        let is_number = |line: &Line| {
+            !line.cells[0].first().is_some_and(u8::is_ascii_alphabetic) && is_typed(&line.cells.join(&b','), rules)
+        };
         let Some((top, below)) = self.lines.split_first() else { return false };
         let is_split = self.dialect.delimiter == b',' && self.used > 1;
         is_split && (top.cells.len() == 1 || is_number(top)) && below.iter().all(is_number)
