@@ -157,3 +157,15 @@ fn deep_statements_need_no_large_stack() {
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
 }
+
+#[test]
+fn the_differences_from_spark_are_as_documented() {
+    let table = include_str!("../docs/spark.md").split("| Expression |").nth(1).unwrap();
+    let cases: Vec<Vec<_>> = table.lines().filter(|line| line.starts_with("| `")).map(|line| line.split('`').collect()).collect();
+    assert!(cases.len() > 10);
+    let engine = Engine::new().unwrap();
+    for cells in cases {
+        let text = engine.sql(&format!("select {}", cells[1])).unwrap().next_text().unwrap().unwrap();
+        assert_eq!(text.rows().flatten().collect::<Vec<_>>(), [Some(cells[3])], "{}", cells[1]);
+    }
+}
