@@ -161,7 +161,8 @@ fn deep_statements_need_no_large_stack() {
 #[test]
 fn the_differences_from_spark_are_as_documented() {
     let table = include_str!("../docs/spark.md").split("| Expression |").nth(1).unwrap();
-    let cases: Vec<Vec<_>> = table.lines().filter(|line| line.starts_with("| `")).map(|line| line.split('`').collect()).collect();
+    let cases: Vec<Vec<_>> =
+        table.lines().filter(|line| line.starts_with("| `")).map(|line| line.split('`').collect()).collect();
     assert!(cases.len() > 10);
     let engine = Engine::new().unwrap();
     for cells in cases {

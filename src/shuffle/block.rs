@@ -179,14 +179,21 @@ fn append<T: Pod>(page: &mut [T], cursors: &mut [usize], part: &Staged, values: 
     }
 }
 
-/// The rows of a block, as vectors over its bytes.
-pub fn decode(block: &Buffer, formats: &[ColumnFormat], rows: usize) -> Batch {
-    let heap = block.slice(formats.iter().map(|format| format.bytes(rows)).sum());
-    let heaps: Arc<[Buffer]> = if heap.is_empty() { Arc::new([]) } else { Arc::new([heap]) };
-    let mut start = 0;
-    let columns = formats.iter().map(|format| {
-        let bytes = block.slice_with_length(start, format.bytes(rows));
-        start += bytes.len();
+/// The given columns of a block, as vectors over its bytes.
+pub fn decode(block: &Buffer, formats: &[ColumnFormat], columns: &[usize], rows: usize) -> Batch {
+    let starts: Vec<_> = std::iter::once(0)
+        .chain(formats.iter().scan(0, |end, format| {
+            *end += format.bytes(rows);
+            Some(*end)
+        }))
+        .collect();
+    let heaps = std::cell::LazyCell::new(|| -> Arc<[Buffer]> {
+        let heap = block.slice(starts[formats.len()]);
+        if heap.is_empty() { Arc::new([]) } else { Arc::new([heap]) }
+    });
+    let columns = columns.iter().map(|&column| {
+        let format = formats[column];
+        let bytes = block.slice_with_length(starts[column], format.bytes(rows));
         let nulls = format.nullable.then(|| {
             let valid = &bytes[format.value_bytes(rows)..][..rows];
             NullBuffer::new(simd!(mask::test(valid, |byte| byte != 0)))

@@ -116,7 +116,7 @@ impl Shuffle {
     pub fn load(&self, context: &Context) -> crate::Result<Vec<crate::vector::Batch>> {
         let mut blocks = Vec::new();
         for page in &self.pages {
-            blocks.extend(page.read(self.partitions.clone(), context)?);
+            blocks.extend(page.read(self.partitions.clone(), &Vec::from_iter(0..page.width()), false, context)?);
         }
         Ok(blocks)
     }

@@ -101,24 +101,41 @@ impl Page {
         self.offsets[self.offsets.len() - 1]
     }
 
-    /// A batch for each block of `partitions` that has rows.
-    pub fn read(&self, partitions: Range<usize>, context: &Context) -> Result<Vec<Batch>> {
+    pub fn width(&self) -> usize {
+        self.formats.len()
+    }
+
+    /// Whether joining blocks of these columns copies all that they hold. Text stays in its heap.
+    pub fn has_fixed_width(&self, columns: &[usize]) -> bool {
+        columns.iter().all(|&column| self.formats[column].form != Form::Text)
+    }
+
+    /// The given columns of each block of `partitions` that has rows. `is_brief` promises that they are soon dropped.
+    pub fn read(
+        &self,
+        partitions: Range<usize>,
+        columns: &[usize],
+        is_brief: bool,
+        context: &Context,
+    ) -> Result<Vec<Batch>> {
         if self.rows(partitions.clone()) == 0 {
             return Ok(Vec::new());
         }
-        let bytes = self.fetch(partitions.clone(), context)?;
+        let bytes = self.fetch(partitions.clone(), is_brief, context)?;
         let start = self.offsets[partitions.start];
         let blocks = partitions.filter(|&at| self.rows(at..at + 1) > 0).map(|at| {
             let block = bytes.slice_with_length(self.offsets[at] - start, self.bytes(at..at + 1));
-            block::decode(&block, &self.formats, self.rows(at..at + 1))
+            block::decode(&block, &self.formats, columns, self.rows(at..at + 1))
         });
         Ok(blocks.collect())
     }
 
-    fn fetch(&self, partitions: Range<usize>, context: &Context) -> Result<Buffer> {
+    fn fetch(&self, partitions: Range<usize>, is_brief: bool, context: &Context) -> Result<Buffer> {
         let (start, len) = (self.offsets[partitions.start], self.bytes(partitions.clone()));
         let spilled = match &*self.location.read() {
-            Location::Memory(page) if len * 2 >= page.len() => return Ok(page.slice_with_length(start, len)),
+            Location::Memory(page) if is_brief || len * 2 >= page.len() => {
+                return Ok(page.slice_with_length(start, len));
+            }
             // A small part is copied, or its reader would keep the whole page from being evicted.
             Location::Memory(_) => None,
             Location::File(spilled) => Some(spilled.clone()),
@@ -133,7 +150,7 @@ impl Page {
             return Ok(copy.into_bytes().into());
         }
         drop(copy);
-        self.fetch(partitions, context)
+        self.fetch(partitions, is_brief, context)
     }
 
     fn spill(&self) -> Result<()> {

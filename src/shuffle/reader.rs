@@ -16,6 +16,7 @@ const JOINED_BYTES: usize = 1 << 20;
 pub struct BlockReader {
     pages: VecDeque<Arc<Page>>,
     partitions: Range<usize>,
+    columns: Vec<usize>,
     /// Rows that were read, and are still to be handed out.
     ready: BatchList,
     context: Arc<Context>,
@@ -24,7 +25,14 @@ pub struct BlockReader {
 impl BlockReader {
     pub(super) fn new(pages: impl Into<VecDeque<Arc<Page>>>, partitions: Range<usize>, context: &Arc<Context>) -> Self {
         let ready = BatchList::new([], context.settings.batch_rows);
-        Self { pages: pages.into(), partitions, ready, context: context.clone() }
+        let pages = pages.into();
+        let columns = (0..pages.front().map_or(0, |page| page.width())).collect();
+        Self { pages, partitions, columns, ready, context: context.clone() }
+    }
+
+    /// Reads only these columns, in this order.
+    pub fn of_columns(self, columns: &[usize]) -> Self {
+        Self { columns: columns.to_vec(), ..self }
     }
 
     fn refill(&mut self) -> Result<()> {
@@ -36,7 +44,8 @@ impl BlockReader {
             if !blocks.is_empty() && (rows > batch_rows || bytes > JOINED_BYTES) {
                 break;
             }
-            blocks.extend(page.read(self.partitions.clone(), &self.context)?);
+            let is_joined = page.rows(self.partitions.clone()) * 2 <= batch_rows && page.has_fixed_width(&self.columns);
+            blocks.extend(page.read(self.partitions.clone(), &self.columns, is_joined, &self.context)?);
             self.pages.pop_front();
         }
         self.ready = BatchList::new(join_small(blocks, batch_rows), batch_rows);
@@ -72,7 +81,7 @@ impl Morsel for BlockReader {
             return None;
         }
         let later = self.pages.split_off(self.pages.len() / 2);
-        Some(Box::new(Self::new(later, self.partitions.clone(), &self.context)))
+        Some(Box::new(Self::new(later, self.partitions.clone(), &self.context).of_columns(&self.columns)))
     }
 
     fn rows_left(&self) -> usize {

@@ -88,7 +88,10 @@ impl Table for StoredTable {
         let needed =
             |piece: &Shuffle| request.filters.iter().all(|term| may_match(term, |id| self.range_of(piece, id)));
         let morsel = |piece: Shuffle| -> Box<dyn Morsel> {
-            Box::new(Filtered { rows: Box::new(piece.reader(context)), filter: filter.clone() })
+            Box::new(Filtered {
+                rows: Box::new(piece.reader(context).of_columns(filter.inputs())),
+                filter: filter.clone(),
+            })
         };
         Ok(self.rows.clone().pieces().into_iter().filter(needed).map(morsel).collect())
     }
@@ -101,9 +104,7 @@ struct Filtered {
 
 impl Morsel for Filtered {
     fn next(&mut self) -> Result<Option<Batch>> {
-        let Some(batch) = self.rows.next()? else { return Ok(None) };
-        let inputs = batch.project(self.filter.inputs());
-        self.filter.apply(inputs).map(Some)
+        self.rows.next()?.map(|batch| self.filter.apply(batch)).transpose()
     }
 
     fn split(&mut self) -> Option<Box<dyn Morsel>> {

@@ -13,7 +13,7 @@ use crate::expr::{AggregateCall, AggregateFunction, Expr, Quantiles};
 use crate::operator::sort::{
     Deferred, Key, RangeSort, Stretch, key_columns, load, owned, run_starts, sort_rows, sorted_morsels,
 };
-use crate::runtime::Reservation;
+use crate::runtime::{Context, Reservation};
 use crate::shuffle::Shuffle;
 use crate::vector::{Batch, Morsel, Scalar, Vector};
 
@@ -92,9 +92,18 @@ pub fn group_rows(batch: &Batch, places: &[usize]) -> (Vec<u32>, usize, Vec<Vect
 fn accumulate(calls: &[&AggregateCall], rows: &Shuffle, sort: &RangeSort) -> Result<Vec<Vector>> {
     let pieces = if calls.is_empty() { Vec::new() } else { rows.clone().pieces() };
     let states =
-        sort.context.map("aggregate a hot group", pieces, |piece| states_of(calls, piece.reader(&sort.context)))?;
+        sort.context.map("aggregate a hot group", pieces, |piece| states_of_stored(calls, piece, &sort.context))?;
     let result = |(index, call): (usize, &&AggregateCall)| merged(call, states.iter().map(|states| &states[index]));
     calls.iter().enumerate().map(result).collect()
+}
+
+/// The state of each call over stored rows, of which only the columns that the calls need are read.
+pub fn states_of_stored(calls: &[&AggregateCall], rows: Shuffle, context: &Arc<Context>) -> Result<Vec<Batch>> {
+    let read = Vec::from_iter(calls.iter().flat_map(|call| call.exprs()).flat_map(Expr::columns));
+    let mut calls: Vec<AggregateCall> = calls.iter().map(|&call| call.clone()).collect();
+    calls.iter_mut().flat_map(AggregateCall::exprs_mut).for_each(|expr| *expr = expr.positioned(&read));
+    let places: Vec<_> = read.iter().map(|place| place.0 as usize).collect();
+    states_of(&Vec::from_iter(&calls), rows.reader(context).of_columns(&places))
 }
 
 /// The state of each call over all `rows`.

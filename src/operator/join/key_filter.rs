@@ -57,9 +57,9 @@ fn for_each_batch(
     visit: impl Fn(&Vector) + Sync,
 ) -> Result<()> {
     context.map("gather the keys of a join", build.clone().pieces(), |piece| {
-        let mut reader = piece.reader(context);
+        let mut reader = piece.reader(context).of_columns(&[column]);
         while let Some(batch) = reader.next()? {
-            let keys = batch.column(column);
+            let keys = batch.column(0);
             visit(&keys.nulls().map_or(keys.clone(), |valid| keys.take(&mask::to_rows(valid.inner()))));
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::sorted::{Contents, Sorted, valid_rows};
 use super::{OWNER, WindowSpec, as_aggregate, distances, needs_all_rows};
 use crate::error::Result;
 use crate::expr::{AggregateCall, AggregateFunction, Expr, FrameBound, FrameUnit, WindowCall, WindowFunction};
-use crate::operator::aggregate::stored::{of_large_group, states_of};
+use crate::operator::aggregate::stored::{of_large_group, states_of, states_of_stored};
 use crate::operator::sort::{HotGroup, RangeSort, Stretch, load, owned};
 use crate::runtime::{Context, Reservation};
 use crate::shuffle::Shuffle;
@@ -167,7 +167,7 @@ impl Chain {
         let by_order =
             |call: &&AggregateCall| matches!(call.function, AggregateFunction::First | AggregateFunction::Last);
         if asked.marks.is_empty() && !asked.first_key && piece.peers.is_none() && !calls.iter().any(by_order) {
-            let totals = states_of(&calls, piece.rows.clone().reader(&self.context))?;
+            let totals = states_of_stored(&calls, piece.rows.clone(), &self.context)?;
             return Ok(Summary { marked: Vec::new(), first_key: None, totals });
         }
         let sorted = self.sorted(at)?;
