@@ -134,6 +134,17 @@ fn every_operator_stays_within_a_small_limit_by_spilling() {
 }
 
 #[test]
+fn queries_that_each_need_the_whole_limit_take_turns() {
+    let engine = loaded(&[("memory_limit", "12MiB"), ("threads", "2")]);
+    let sql = "select count(*) from (select distinct page, cents from events)";
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| assert_eq!(run(&engine, sql).0, [[Some("200000".to_owned())]]));
+        }
+    });
+}
+
+#[test]
 fn a_partition_that_does_not_fit_is_partitioned_again() {
     let settings = [("memory_limit", "12MiB"), ("threads", "2"), ("shuffle_partitions", "1")];
     let join = "select count(*), max(a.page || b.page) from events a join events b using (cents)";

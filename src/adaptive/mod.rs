@@ -56,7 +56,9 @@ impl Execution {
     /// The next rows of the result, in order. The first call runs every stage but the last, which streams.
     pub fn next(&mut self) -> Result<Option<Batch>> {
         let next = catch_panic(|| {
-            if matches!(self.state, State::Planned) {
+            let is_first = matches!(self.state, State::Planned);
+            let _admission = is_first.then(|| self.coordinator.context.admit()).transpose()?;
+            if is_first {
                 self.state = State::Streaming(Box::new(OrderedReader::new(self.open()?, None)));
             }
             match &mut self.state {
@@ -73,6 +75,7 @@ impl Execution {
     /// Runs the query, and keeps its rows, in order, as a table with these fields.
     pub fn load(&mut self, fields: Vec<Field>) -> Result<StoredTable> {
         self.state = State::Ended;
+        let _admission = self.coordinator.context.admit()?;
         catch_panic(|| Ok(StoredTable::new(fields, self.open()?.store_in_order("a loaded table")?)))
     }
 

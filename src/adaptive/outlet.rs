@@ -139,7 +139,7 @@ impl OrderedReader {
         let outlet = Outlet {
             lanes: Mutex::default(),
             capacity: (context.workers() * BYTES_PER_WORKER)
-                .min(context.memory.limit() / MEMORY_SHARE)
+                .min(context.memory.share() / MEMORY_SHARE)
                 .max(BATCH_OVERHEAD),
             wanted_rows: wanted_rows.unwrap_or(u64::MAX),
             filled: Arc::default(),

@@ -34,7 +34,7 @@ pub fn partition_count(bytes: f64, each: usize, context: &Context) -> usize {
 /// The memory that one operator may pin. The rest is left to the scans and sinks of its pipeline, and to the
 /// operators that come after it.
 pub fn operator_budget(context: &Context) -> usize {
-    context.memory.limit().saturating_sub(context.memory.pinned()) / 2
+    context.memory.unpinned_share() / 2
 }
 
 /// The size of each partition, from the sizes of each map task's blocks.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::job::{JobState, cancellation};
-use super::memory::MemoryPool;
+use super::memory::{Admission, MemoryPool};
 use super::record::Run;
 use super::this_thread::{self, Mode};
 use super::worker::Workers;
@@ -40,6 +40,13 @@ impl Context {
 
     pub fn workers(&self) -> usize {
         self.workers.count()
+    }
+
+    /// Waits until there is memory for one more query. Call it before reserving anything, and keep the result while
+    /// stages run, but not while a reader is waited for.
+    pub fn admit(&self) -> Result<Admission> {
+        const LEAST_BYTES_PER_WORKER: usize = 32 << 20;
+        self.memory.admit(self.workers() * LEAST_BYTES_PER_WORKER, || self.check_cancelled())
     }
 
     /// Fails the running stages and all later ones. Each task stops at the end of its current step.

@@ -60,7 +60,7 @@ impl ShuffleWriter {
     /// `owner` names the user of the rows in messages, as in "a join".
     pub fn new(owner: &'static str, partitions: usize, context: &Arc<Context>) -> Self {
         let settings = &context.settings;
-        let affordable = context.memory.limit() / STAGING_SHARE / context.workers();
+        let affordable = context.memory.share() / STAGING_SHARE / context.workers();
         let page_bytes = match settings.force_spill || settings.force_split {
             true => settings.batch_rows * 8,
             false => (partitions * BLOCK_BYTES).clamp(LEAST_PAGE_BYTES, MOST_PAGE_BYTES).min(affordable),

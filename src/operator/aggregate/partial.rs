@@ -59,7 +59,7 @@ impl PartialAggregate {
             writer: ShuffleWriter::new("an aggregate", partitions, context),
             has_flushed: AtomicBool::new(false),
             expected_rows_per_worker: expected_rows / context.workers() as f64,
-            table_bytes: if is_forced { 0 } else { context.memory.limit() / MEMORY_SHARE / context.workers() },
+            table_bytes: if is_forced { 0 } else { context.memory.share() / MEMORY_SHARE / context.workers() },
             context: context.clone(),
         }
     }

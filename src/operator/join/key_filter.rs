@@ -28,7 +28,7 @@ pub fn key_filter(
     context: &Arc<Context>,
 ) -> Result<Option<RuntimeFilter>> {
     let (rows, bounds) = (build.rows(), build.summary(column).bounds);
-    let affordable = context.memory.limit().saturating_sub(context.memory.pinned()) / MEMORY_SHARE;
+    let affordable = context.memory.unpinned_share() / MEMORY_SHARE;
     let sparse = SPARSE_BITMAP_BYTES.min((probe_rows / PROBES_PER_SPARSE_BYTE) as usize);
     let most_bytes = FREE_BITMAP_BYTES.max(rows * BITMAP_BYTES_PER_ROW).max(sparse).min(affordable);
     if let Some((least, greatest)) = bounds

@@ -54,7 +54,7 @@ impl Sampler {
     pub fn new(places: Vec<usize>, context: &Context) -> Result<Self> {
         let reservation = context.memory.reserve("a sample of sort keys", 0)?;
         let kept = Kept { parts: Vec::new(), rows: 0, bytes: 0, random: fastrand::Rng::with_seed(0), reservation };
-        Ok(Self { places, rarity: 0.into(), kept: kept.into(), most_bytes: context.memory.limit() / MEMORY_SHARE })
+        Ok(Self { places, rarity: 0.into(), kept: kept.into(), most_bytes: context.memory.share() / MEMORY_SHARE })
     }
 
     /// A sample of stored rows, of which there are some.

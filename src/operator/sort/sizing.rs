@@ -25,7 +25,7 @@ pub struct Sizing {
 impl Sizing {
     /// For an input of this many rows.
     pub fn new(rows: usize, context: &Context) -> Self {
-        let most_bytes = context.memory.limit() / MEMORY_SHARE / context.workers();
+        let most_bytes = context.memory.share() / MEMORY_SHARE / context.workers();
         if context.settings.force_split || context.settings.force_spill {
             let wanted_rows = (rows / 12).clamp(2, CACHED_ROWS);
             return Self { wanted_rows, most_rows: wanted_rows * 3 / 2, most_bytes };

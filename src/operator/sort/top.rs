@@ -78,7 +78,7 @@ impl TopN {
         if best.rows >= if best.last.is_some() { self.count + self.count.div_ceil(2) } else { self.count } {
             self.trim(best);
         }
-        if best.bytes > self.context.memory.limit() / MEMORY_SHARE / self.context.workers() {
+        if best.bytes > self.context.memory.share() / MEMORY_SHARE / self.context.workers() {
             (best.rows, best.bytes, best.reservation) = (0, 0, None);
             best.parts.drain(..).try_for_each(|part| self.candidates.push(part, None))?;
         }

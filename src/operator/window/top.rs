@@ -134,7 +134,7 @@ impl TopPerGroup {
         let (ids, count) = (table.groups.assign(&keys, batch.rows()), table.groups.len());
         // Each buffer may be twice what it holds.
         let bytes = top.saturating_mul(count * 2 * size_of::<i64>()).saturating_add(table.groups.bytes());
-        if bytes > self.context.memory.limit() / MEMORY_SHARE / self.context.workers() {
+        if bytes > self.context.memory.share() / MEMORY_SHARE / self.context.workers() {
             return Ok((batch, Err(if table.kept * 4 >= table.seen * 3 { BYPASSED_ROWS } else { 0 })));
         }
         table.memory.resize(bytes)?;

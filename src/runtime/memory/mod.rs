@@ -1,6 +1,7 @@
 //! The memory budget: reservations, buffers, and eviction when it runs short.
 //! Invariant: bytes are reserved before they are allocated, and freed before their reservation ends.
 
+mod admission;
 mod arena;
 mod buffer;
 mod janitor;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
 
+pub use admission::Admission;
 pub use buffer::PoolBuffer;
 pub(super) use janitor::Janitor;
 pub(super) use pool::MemoryPool;
@@ -58,6 +60,21 @@ impl Memory {
     /// Used bytes that no eviction can free.
     pub fn pinned(&self) -> usize {
         self.used().saturating_sub(self.0.pool.evictable_bytes())
+    }
+
+    /// The part of the limit by which a query sizes its buffers: all of it, unless others are running too.
+    pub fn share(&self) -> usize {
+        self.limit() / self.0.pool.gate.inside().max(1)
+    }
+
+    /// As much of that as nobody has pinned.
+    pub fn unpinned_share(&self) -> usize {
+        self.share().min(self.limit().saturating_sub(self.pinned()))
+    }
+
+    /// Waits until the limit has `least_bytes` for this query and for each that is running.
+    pub(super) fn admit(&self, least_bytes: usize, check_cancelled: impl Fn() -> Result<()>) -> Result<Admission> {
+        self.0.pool.gate.enter(self.limit() / least_bytes, check_cancelled)
     }
 
     /// The most that this statement has had reserved.

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::admission::Gate;
 use super::arena::{Arena, HUGE_PAGE};
 use super::janitor::Activity;
 use super::{Evictable, format_bytes};
@@ -27,6 +28,7 @@ pub struct MemoryPool {
     /// One for each NUMA node.
     pub(super) arenas: Vec<Arena>,
     pub(super) activity: Activity,
+    pub(super) gate: Arc<Gate>,
     pub(super) spill_space: Arc<crate::runtime::SpillSpace>,
 }
 
@@ -41,6 +43,7 @@ impl MemoryPool {
             evictions: AtomicUsize::new(0),
             arenas: (0..node_count).map(|_| Arena::default()).collect(),
             activity: Activity::default(),
+            gate: Arc::default(),
             spill_space: Arc::default(),
         }
     }
