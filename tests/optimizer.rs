@@ -88,7 +88,7 @@ fn each_rewrite_gives_its_shape() {
         ("select shop, count(distinct product), sum(price) from sales group by shop", "Aggregate Aggregate sales"),
         (
             "select title, sum(price) from sales join products using (product) group by title",
-            "Aggregate InnerJoin:right products Aggregate sales",
+            "Aggregate InnerJoin:left Aggregate sales products",
         ),
         ("select sum(price) from sales group by grouping sets (shop, product % 3)", "Aggregate Expand Aggregate sales"),
         (
@@ -101,12 +101,12 @@ fn each_rewrite_gives_its_shape() {
         ),
         (
             "select sum(case when brand = 1 then price end), sum(case when brand = 2 then price else 0 end) from sales join products using (product)",
-            "Aggregate InnerJoin:right products Aggregate sales",
+            "Aggregate InnerJoin:right Aggregate sales products",
         ),
         (
             "from products p where brand = 1 and exists (from sales s where s.product = p.product and shop < brand)
                and not exists (from sales s where s.product = p.product and shop > brand)",
-            "With products With SemiJoin:right sales Shared AntiJoin:left SemiJoin:left Shared Shared Shared",
+            "With products With SemiJoin:right sales Shared SemiJoin:left AntiJoin:left Shared Shared Shared",
         ),
     ] {
         let found = shape(&engine, query);

@@ -163,11 +163,10 @@ impl OrderedReader {
                 ticket.block();
                 continue;
             }
-            self.job = self.stream.start_wave(&(self.outlet.clone() as Arc<dyn Sink>), None)?;
-            match &self.job {
-                Some(job) => job.on_done(self.outlet.filled.clone()),
-                None => return Ok(self.outlet.pop()),
-            }
+            let Some(job) = self.stream.start_wave(&(self.outlet.clone() as Arc<dyn Sink>), None)? else {
+                return Ok(None);
+            };
+            self.job = job.inspect(|job| job.on_done(self.outlet.filled.clone()));
         }
     }
 }

@@ -144,7 +144,7 @@ impl Stream {
     /// Runs the stream to its end. The sink's time is charged to `meter`.
     pub fn run(mut self, sink: Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<()> {
         while let Some(job) = self.start_wave(&sink, meter)? {
-            job.wait()?;
+            job.map_or(Ok(()), |job| job.wait())?;
         }
         Ok(())
     }
@@ -157,8 +157,8 @@ impl Stream {
         writer.finish()
     }
 
-    /// Starts the next stage that needs the workers; `None` once the stream has ended.
-    pub fn start_wave(&mut self, sink: &Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<Option<Job>> {
+    /// Starts the next stage, and gives its job unless it has ended already; `None` once the stream has ended.
+    pub fn start_wave(&mut self, sink: &Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<Option<Option<Job>>> {
         while let Some(branch) = self.branches.front_mut() {
             self.context.check_cancelled()?;
             let Some(wave) = branch.source.next().transpose()? else {
@@ -179,9 +179,7 @@ impl Stream {
             if is_tiny && !tasks.is_empty() && !self.context.settings.force_split {
                 tasks = self.context.map(&name, vec![tasks], run_briefly)?.remove(0);
             }
-            if !tasks.is_empty() {
-                return Ok(Some(self.context.launch(&name, tasks)));
-            }
+            return Ok(Some((!tasks.is_empty()).then(|| self.context.launch(&name, tasks))));
         }
         Ok(None)
     }

@@ -20,8 +20,8 @@ const LEAST_PAGE_BYTES: usize = 1 << 20;
 const MOST_PAGE_BYTES: usize = 8 << 20;
 /// All workers' staged rows together may take this share of the memory limit.
 const STAGING_SHARE: usize = 12;
-/// Row numbers within a page must fit 32 bits even if rows have no columns.
-const MOST_PAGE_ROWS: usize = 1 << 22;
+/// What a row counts as even if it has no columns, so that a page's rows are bounded by its size.
+const LEAST_ROW_BYTES: usize = 4;
 
 /// The place of a batch in the order of its stage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,7 +119,7 @@ impl ShuffleWriter {
         }
         let (columns, sizes): (Vec<_>, Vec<_>) =
             batch.into_columns().iter().map(|column| column.packed().detached()).unzip();
-        let bytes: usize = sizes.iter().sum();
+        let bytes = sizes.iter().sum::<usize>().max(rows * LEAST_ROW_BYTES);
         if rows > 1 && bytes > self.most_staged_bytes {
             let batch = Batch::new(columns.into_iter().map(Vector::shared).collect(), rows);
             return [0..rows / 2, rows / 2..rows].into_iter().try_for_each(|half| {
@@ -136,8 +136,11 @@ impl ShuffleWriter {
             Some(reservation) => reservation.resize(staging.bytes)?,
             None => staging.reservation = Some(self.context.memory.reserve(self.owner, staging.bytes)?),
         }
-        let is_full = staging.bytes >= self.page_bytes || staging.rows >= MOST_PAGE_ROWS;
-        if is_full || staging.heap_bytes > 2 * self.most_staged_bytes { self.seal(staging) } else { Ok(()) }
+        if staging.bytes >= self.page_bytes || staging.heap_bytes > 2 * self.most_staged_bytes {
+            self.seal(staging)
+        } else {
+            Ok(())
+        }
     }
 
     fn seal(&self, staging: &mut Staging) -> Result<()> {

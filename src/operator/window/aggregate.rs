@@ -13,7 +13,7 @@ use crate::expr::AggregateCall;
 use crate::operator::aggregate::{Groups, accumulator};
 use crate::runtime::Reservation;
 use crate::vector::simd::{self, simd};
-use crate::vector::{Batch, Vector};
+use crate::vector::{Batch, Vector, int_bounds, mask};
 
 /// The results of call number `index`. `memory` grows if they are of no fixed size.
 pub fn over_frames(
@@ -58,8 +58,15 @@ fn alike_frames(frames: &Frames, row: usize, firsts: &[i64]) -> (Range<usize>, R
     let cut = |at: Option<usize>, otherwise| at.and_then(|at| firsts.get(at)).copied().unwrap_or(otherwise);
     let starts = cut(cuts.start.checked_sub(1), -1) + 1..=firsts[cuts.start];
     let ends = firsts[cuts.end - 1]..cut(Some(cuts.end), i64::MAX);
-    let mut later = frames.starts[row..].iter().zip(&frames.ends[row..]);
-    let alike = later.position(|(start, end)| !starts.contains(start) || !ends.contains(end));
+    // In stretches, so that a short run is not charged for all the rows after it.
+    const STRETCH: usize = 512;
+    let differs = |start: i64, end: i64| {
+        (start < *starts.start()) | (start > *starts.end()) | (end < ends.start) | (end >= ends.end)
+    };
+    let mut later = frames.starts[row..].chunks(STRETCH).zip(frames.ends[row..].chunks(STRETCH)).enumerate();
+    let alike = later.find_map(|(at, (starts, ends))| {
+        Some(at * STRETCH + simd!(mask::test_pairs(starts, ends, differs)).set_indices().next()?)
+    });
     (cuts, row..alike.map_or(frames.starts.len(), |alike| row + alike))
 }
 
@@ -72,8 +79,8 @@ fn across_cuts(
     cuts: Range<usize>,
 ) -> Result<Vector> {
     let (chain, count) = (cursor.chain, rows.len());
-    let least = frames.starts[rows.clone()].iter().copied().min().unwrap_or(0);
-    let greatest = frames.ends[rows.clone()].iter().copied().max().unwrap_or(0);
+    let least = int_bounds(&frames.starts[rows.clone()]).unwrap_or_default().0 as i64;
+    let greatest = int_bounds(&frames.ends[rows.clone()]).unwrap_or_default().1 as i64;
     let mut part_of = |at: usize| {
         let (Some(&first), Some(&end)) = (chain.firsts.get(at), chain.firsts.get(at + 1)) else { return Ok(None) };
         let within = least.max(first)..greatest.min(end);

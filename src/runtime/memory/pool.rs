@@ -16,6 +16,8 @@ use crate::error::{Error, Result, error};
 /// Arenas grow by whole huge pages, so trimming to the very limit would give back what was just taken.
 const RESIDENT_SLACK: usize = 2 * HUGE_PAGE;
 
+const MOST_HEADROOM: usize = 32 << 20;
+
 pub struct MemoryPool {
     limit: AtomicUsize,
     /// Changed only with the ledger locked.
@@ -52,6 +54,11 @@ impl MemoryPool {
         self.limit.load(Relaxed)
     }
 
+    /// What can be spilled or given back is kept below this, to leave room for the allocator's slack.
+    fn soft_limit(&self) -> usize {
+        self.limit() - (self.limit() / 12).min(MOST_HEADROOM).next_multiple_of(HUGE_PAGE).saturating_sub(HUGE_PAGE)
+    }
+
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
     }
@@ -70,6 +77,13 @@ impl MemoryPool {
     }
 
     pub(super) fn acquire(&self, consumer: &'static str, bytes: usize, on_eviction: impl Fn()) -> Result<()> {
+        // A failure to spill matters only if the hard limit then calls for it.
+        while self.used().saturating_add(bytes) > self.soft_limit()
+            && bytes <= self.limit()
+            && self.evict_one().unwrap_or(false)
+        {
+            on_eviction();
+        }
         // The count of evictions when this thread last found nothing to evict.
         let mut exhausted_at = None;
         while !self.try_acquire(consumer, bytes) {
@@ -142,7 +156,7 @@ impl MemoryPool {
 
     /// Gives freed memory back to the system, as far as it and the reserved memory together pass the limit.
     pub(super) fn trim(&self) {
-        let excess = || (self.used() + self.warm_bytes()).saturating_sub(self.limit());
+        let excess = || (self.used() + self.warm_bytes()).saturating_sub(self.soft_limit());
         if excess() > RESIDENT_SLACK {
             self.arenas.iter().for_each(|arena| arena.cool(excess()));
         }
