@@ -153,13 +153,16 @@ impl JobState {
         self.scheduler.wake(count);
     }
 
-    /// Takes the earliest ready task that belongs to `node` or to none; with no `node`, the earliest of all.
-    pub fn take(&self, node: Option<usize>) -> Option<Entry> {
+    /// Takes the earliest ready task that belongs to `node` or to none; failing that, if it `may_roam`, any other.
+    /// Both are decided under one lock, since the node's own tasks may have come since the worker last looked.
+    pub fn take(&self, node: usize, may_roam: bool) -> Option<Entry> {
         let mut queues = self.queues.lock();
         let anywhere = self.scheduler.node_count();
-        let allowed = |index: usize| index == anywhere || node.is_none_or(|node| node == index);
-        let candidates = queues.ready.iter_mut().enumerate().filter(|(index, _)| allowed(*index));
-        let entry = candidates.filter_map(|(_, queue)| queue.first_entry()).min_by_key(|first| *first.key())?.remove();
+        let candidates = queues.ready.iter_mut().enumerate().filter_map(|(index, queue)| {
+            let is_foreign = index != node && index != anywhere;
+            Some((is_foreign, queue.first_entry().filter(|_| may_roam || !is_foreign)?))
+        });
+        let entry = candidates.min_by_key(|(is_foreign, first)| (*is_foreign, *first.key()))?.1.remove();
         self.scheduler.count_taken(1);
         Some(entry)
     }

@@ -58,10 +58,10 @@ impl Scheduler {
     }
 
     /// Takes a task from the first job that has one for `node`, starting at `turn`, which moves to that job.
-    pub fn take(&self, turn: &mut usize, node: Option<usize>) -> Option<Entry> {
+    pub fn take(&self, turn: &mut usize, node: usize, may_roam: bool) -> Option<Entry> {
         let jobs = self.jobs.read();
         let mut in_turn = (0..jobs.len()).map(|offset| (*turn + offset) % jobs.len());
-        let (position, entry) = in_turn.find_map(|position| Some((position, jobs[position].take(node)?)))?;
+        let (position, entry) = in_turn.find_map(|position| Some((position, jobs[position].take(node, may_roam)?)))?;
         *turn = position;
         Some(entry)
     }

@@ -104,9 +104,10 @@ impl Worker {
             self.turn += 1;
             self.turn_began = Instant::now();
         }
-        [Some(self.seat.node), None].into_iter().find_map(|node| {
+        [false, true].into_iter().find_map(|may_roam| {
             let count_theft = |entry: &Entry| entry.job.run.counters.add(Counter::TasksStolen, 1);
-            self.scheduler.take(&mut self.turn, node).or_else(|| self.scheduler.steal(node).inspect(count_theft))
+            let steal = || self.scheduler.steal((!may_roam).then_some(self.seat.node)).inspect(count_theft);
+            self.scheduler.take(&mut self.turn, self.seat.node, may_roam).or_else(steal)
         })
     }
 
