@@ -66,7 +66,7 @@ fn rising(key: Option<i64>, order: &str) -> i64 {
 
 const ORDERS: [&str; 4] = ["asc", "desc", "asc nulls first", "desc nulls first"];
 
-const AGGREGATES: [&str; 9] = [
+const AGGREGATES: [&str; 10] = [
     "count(x)",
     "sum(x)",
     "sum(x / 4)",
@@ -76,6 +76,7 @@ const AGGREGATES: [&str; 9] = [
     "quantile_disc(x, 0.25)",
     "count(distinct x)",
     "arg_max(x, id)",
+    "sum(distinct x)",
 ];
 
 /// The results of [`AGGREGATES`].
@@ -93,6 +94,7 @@ fn aggregates(rows: &[Row]) -> Vec<Option<f64>> {
         (count > 0).then(|| values[count.div_ceil(4) - 1] as f64),
         Some(values.iter().collect::<BTreeSet<_>>().len() as f64),
         number(rows.iter().filter(|row| row.value.is_some()).max_by_key(|row| row.id).and_then(|row| row.value)),
+        number(values.iter().copied().collect::<BTreeSet<_>>().into_iter().reduce(|a, b| a + b)),
     ]
 }
 
@@ -133,8 +135,6 @@ fn aggregates_over_frames() {
         let frames = (0..6).flat_map(|start| (start.max(1)..7).map(move |end| (BOUNDS[start], BOUNDS[end])));
         for (start, end) in frames.skip(seed as usize).step_by(3) {
             let (grouped, order) = (random.bool(), ORDERS[random.usize(..4)]);
-            // A holistic call keeps a partition from being cut, so most queries have none.
-            let calls = if random.u8(..4) == 0 { vec![5, 6, 7] } else { vec![0, 1, 2, 3, 4, 8] };
             let of_row = |row| {
                 let (own, place) = partition_of(row, &rows, grouped, order);
                 let at = coordinates(&own, unit, order);
@@ -142,12 +142,11 @@ fn aggregates_over_frames() {
                 let stays = unit == "range" && own[place].key.is_none();
                 let [from, to] = [start.1, end.1].map(|by| at[place] + if stays && by.abs() < 9999 { 0 } else { by });
                 let inside = own.iter().zip(&at).filter(|(_, other)| (from..=to).contains(other));
-                let all = aggregates(&inside.map(|(row, _)| *row).collect::<Vec<_>>());
-                calls.iter().map(|&call| all[call]).collect()
+                aggregates(&inside.map(|(row, _)| *row).collect::<Vec<_>>())
             };
             let sql = format!(
                 "select {} from t window w as ({} order by k {order}{} {unit} between {} and {}) order by id",
-                calls.iter().map(|&call| format!("{} over w", AGGREGATES[call])).collect::<Vec<_>>().join(", "),
+                AGGREGATES.map(|call| format!("{call} over w")).join(", "),
                 if grouped { "partition by g" } else { "" },
                 if unit == "rows" { ", id" } else { "" },
                 start.0,
@@ -189,6 +188,41 @@ fn ranks_and_values_of_other_rows() {
             let kept = kept.map(|(row, ranks)| vec![Some(row.id as f64), ranks[column]]).collect();
             check(&engines, &format!("select id, {call} as r from t {windows} qualify r <= {top} order by id"), &kept);
         }
+    }
+}
+
+#[test]
+fn calls_that_read_many_rows_agree_when_their_partition_is_cut() {
+    let engines = engines(&random_rows(&mut Rng::with_seed(9)));
+    let over = |frame: &str| format!("over (order by k, id rows between {frame})");
+    let (near, all) = (over("40 preceding and 3 following"), over("unbounded preceding and unbounded following"));
+    let (growing, shrinking) =
+        (over("unbounded preceding and 2 preceding"), over("current row and unbounded following"));
+    for call in [
+        format!("list(x) {near}"),
+        format!("list(distinct x) {all}"),
+        format!("string_agg(x::varchar, '') {all}"),
+        format!("max(distinct x) {near}"),
+        format!("last(distinct x) {near}"),
+        format!("mode(k) {}", over("current row and current row")),
+        format!("quantile_disc('t' || x, [0.9, 0, 0.4]) {growing}"),
+        format!("quantile_cont(id, [-0.2, -1]) {shrinking}"),
+        format!("median(case when id > 140 then x end) {growing}"),
+        format!("count(distinct 't' || x) {shrinking}"),
+        format!("count(*) {}", over("id % 7 preceding and id % 50 following")),
+        format!("sum(x) {}", over("id % 90 + 9 preceding and id % 9 preceding")),
+        format!("first_value(x) {}", over("id % 60 preceding and current row")),
+        format!("nth_value(x, id % 70 + 1) {growing}"),
+        "lag(x, x * 9, id) over (order by k, id)".to_owned(),
+        "lead('t' || x, id + 100) over (order by k, id)".to_owned(),
+    ] {
+        let sql = format!("select hash(r::varchar) % 1000003 from (select id, {call} as r from t) order by id");
+        check(&engines, &sql, &run(&engines[0], &sql).0);
+        let decisions = run(&engines[1], &sql).1.decisions;
+        assert!(
+            decisions.iter().any(|decision| decision.detail.contains("all workers share")),
+            "{call}: {decisions:?}"
+        );
     }
 }
 

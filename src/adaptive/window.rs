@@ -40,11 +40,11 @@ impl Coordinator {
             Dealing { owner: OWNER, input: &window.input, layout, group: spec.partition.clone(), keys, stable };
         let top = TopPerGroup::new(&spec, &context);
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, move |batch, lane| top.thin(batch, lane))?;
-        let can_cut = spec.calls.iter().all(|call| spec.can_cut(call))
+        let can_cut = spec.calls.iter().all(|call| spec.method(call).is_some())
             && wanted.iter().all(|(_, call)| bounds_follow_key(call, window));
-        let mut wave = Vec::new();
+        let mut chains = Vec::new();
         for share in shares {
-            wave.extend(morsels(match share {
+            chains.push(match share {
                 Share::Groups(rows) => Chain::whole(&spec, rows, &context),
                 Share::Hot(hot) if can_cut => {
                     let described = dealing.describe(&hot, rows);
@@ -58,8 +58,9 @@ impl Coordinator {
                     context.decide("hot_key", format!("{}: {done}", dealing.describe(&hot, rows)));
                     Chain::whole(&spec, hot.rows, &context)
                 }
-            }));
+            });
         }
+        let wave = morsels(chains);
         if wave.is_empty() {
             return Ok(Stream::empty(columns, meter, &context));
         }

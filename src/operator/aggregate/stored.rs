@@ -103,12 +103,8 @@ pub fn states_of_stored(calls: &[&AggregateCall], rows: Shuffle, context: &Arc<C
     let mut calls: Vec<AggregateCall> = calls.iter().map(|&call| call.clone()).collect();
     calls.iter_mut().flat_map(AggregateCall::exprs_mut).for_each(|expr| *expr = expr.positioned(&read));
     let places: Vec<_> = read.iter().map(|place| place.0 as usize).collect();
-    states_of(&Vec::from_iter(&calls), rows.reader(context).of_columns(&places))
-}
-
-/// The state of each call over all `rows`.
-pub fn states_of(calls: &[&AggregateCall], mut rows: impl Morsel) -> Result<Vec<Batch>> {
-    let mut accumulators: Vec<_> = calls.iter().map(|call| accumulator(call)).collect();
+    let mut rows = rows.reader(context).of_columns(&places);
+    let mut accumulators: Vec<_> = calls.iter().map(accumulator).collect();
     while let Some(batch) = rows.next()? {
         let ids = vec![0; batch.rows()];
         for (call, accumulator) in calls.iter().zip(&mut accumulators) {

@@ -3,16 +3,16 @@
 
 use std::ops::Range;
 
+use super::chain::Prepared;
 use super::cursor::Cursor;
 use super::fold::{Spans, finish, fold, fold_states};
 use super::frames::Frames;
-use super::holistic;
-use super::sorted::Sorted;
+use super::{holistic, quantiles};
 use crate::error::Result;
-use crate::expr::AggregateCall;
+use crate::expr::{AggregateCall, AggregateFunction};
 use crate::operator::aggregate::{Groups, accumulator};
 use crate::runtime::Reservation;
-use crate::vector::simd::{self, simd};
+use crate::vector::simd::simd;
 use crate::vector::{Batch, Vector, int_bounds, mask};
 
 /// The results of call number `index`. `memory` grows if they are of no fixed size.
@@ -23,12 +23,13 @@ pub fn over_frames(
     frames: &Frames,
     memory: &mut Reservation,
 ) -> Result<Vector> {
-    if !cursor.chain.is_cut() {
-        let (args, spans) = (arguments(call, &cursor.own)?, clipped(frames, 0..frames.starts.len(), 0..i64::MAX));
-        return match call.distinct || call.function.is_holistic() {
-            true => holistic::over_spans(call, args, &spans, memory),
-            false => finish(call, fold(call, args, &spans)?),
-        };
+    let chain = cursor.chain;
+    if !chain.is_cut() {
+        return in_memory(call, cursor.own.arguments(call)?, &frames.clipped(0..i64::MAX), memory);
+    }
+    if let (Prepared::Index(values), AggregateFunction::Quantile(fractions)) = (&chain.prepared[index], &call.function)
+    {
+        return quantiles::over_wide_frames(cursor, (call, fractions), values, frames, memory);
     }
     let (mut results, mut row) = (Vec::new(), 0);
     while row < frames.starts.len() {
@@ -39,16 +40,12 @@ pub fn over_frames(
     Ok(Vector::concat(&results))
 }
 
-fn arguments(call: &AggregateCall, sorted: &Sorted) -> Result<Batch> {
-    Ok(Batch::new(call.exprs().map(|expr| sorted.values(expr)).collect::<Result<_>>()?, sorted.rows()))
-}
-
-/// The parts of some rows' frames that lie `within` these positions, counted from their start.
-fn clipped(frames: &Frames, rows: Range<usize>, within: Range<i64>) -> Spans {
-    let clip = |edges: &[i64]| {
-        simd!(simd::collect(edges.iter().map(|&edge| (edge.max(within.start).min(within.end) - within.start) as u32)))
-    };
-    Spans { starts: clip(&frames.starts[rows.clone()]), ends: clip(&frames.ends[rows]) }
+/// The results over `spans` of rows that are all at hand.
+pub fn in_memory(call: &AggregateCall, args: Batch, spans: &Spans, memory: &mut Reservation) -> Result<Vector> {
+    match call.distinct || call.function.is_holistic() {
+        true => holistic::over_spans(call, args, spans, memory),
+        false => finish(call, fold(call, args, spans)?),
+    }
 }
 
 /// The cuts, as indices of `firsts`, that the frame of `row` touches, and the rows from there on that touch the same.
@@ -87,9 +84,9 @@ fn across_cuts(
         if within.is_empty() {
             return Ok(None);
         }
-        let args = arguments(call, &*cursor.piece(at)?)?;
+        let args = chain.arguments(index, call, at, &*cursor.piece(at)?)?;
         let args = args.slice((within.start - first) as usize, (within.end - within.start) as usize);
-        fold(call, args, &clipped(frames, rows.clone(), within)).map(Some)
+        fold(call, args, &frames.some_clipped(rows.clone(), within)).map(Some)
     };
     let mut parts = Vec::from_iter(cuts.start.checked_sub(1).map(&mut part_of).transpose()?.flatten());
     if cuts.len() > 1 {

@@ -6,15 +6,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::buffer::NullBuffer;
+
+use super::by_value::{ValueIndex, one_per_value};
+use super::gathered::of_all_rows;
+use super::holistic::hiding_others;
+use super::method::Method;
 use super::sorted::{Contents, Sorted, valid_rows};
-use super::{OWNER, WindowSpec, as_aggregate, distances, needs_all_rows};
+use super::{OWNER, WindowSpec, as_aggregate, distances};
 use crate::error::Result;
 use crate::expr::{AggregateCall, AggregateFunction, Expr, FrameBound, FrameUnit, WindowCall, WindowFunction};
-use crate::operator::aggregate::stored::{of_large_group, states_of, states_of_stored};
+use crate::operator::aggregate::stored::{of_large_group, states_of_stored};
+use crate::operator::aggregate::{Groups, accumulator};
 use crate::operator::sort::{HotGroup, RangeSort, Stretch, load, owned};
 use crate::runtime::{Context, Reservation};
 use crate::shuffle::Shuffle;
-use crate::vector::{Batch, BatchList, Vector};
+use crate::vector::{Batch, Vector};
 
 pub struct Piece {
     rows: Shuffle,
@@ -32,6 +39,17 @@ pub enum Marks {
     NotNull(Expr),
 }
 
+/// What a call's [`Method`] needs before any piece is evaluated.
+pub enum Prepared {
+    Nothing,
+    Result(Vector),
+    /// The rows that count.
+    Kept(NullBuffer),
+    Index(ValueIndex),
+    /// Its tasks gather rows as they go.
+    ToGather,
+}
+
 pub struct Chain {
     pub spec: Arc<WindowSpec>,
     pub pieces: Vec<Piece>,
@@ -43,8 +61,8 @@ pub struct Chain {
     pub first_keys: Option<Vector>,
     /// For each call, the state of each piece, if a frame may span one.
     pub totals: Vec<Option<Batch>>,
-    /// For each call, its one result, if that was computed for the whole partition.
-    pub results: Vec<Option<Vector>>,
+    /// For each call, what was computed over the whole partition.
+    pub prepared: Vec<Prepared>,
     pub context: Arc<Context>,
     _memory: Option<Reservation>,
 }
@@ -77,14 +95,42 @@ impl Chain {
         let stretches = sort.cut_further(open, 0..spec.top.unwrap_or(usize::MAX))?;
         let pieces = stretches.into_iter().flat_map(|stretch| pieces_of(stretch, sort)).collect();
         let mut chain = Self::of_pieces(spec, pieces, &sort.context);
-        for (result, call) in chain.results.iter_mut().zip(&spec.calls) {
-            let call = as_aggregate(call).filter(|_| needs_all_rows(call));
-            *result = call.map(|call| of_large_group(&call, &hot.rows, sort)).transpose()?;
+        if !chain.is_cut() {
+            return Ok(chain);
         }
-        let bytes = chain.results.iter().flatten().map(|result| result.entries().bytes()).sum();
-        chain._memory = Some(sort.context.memory.reserve(OWNER, bytes)?);
+        let mut memory = sort.context.memory.reserve(OWNER, 0)?;
+        for (index, call) in spec.calls.iter().enumerate() {
+            chain.prepared[index] = chain.prepare(call, &hot.rows, sort, &mut memory)?;
+        }
+        chain._memory = Some(memory);
         chain.summarise()?;
         Ok(chain)
+    }
+
+    fn prepare(
+        &self,
+        call: &WindowCall,
+        rows: &Shuffle,
+        sort: &RangeSort,
+        memory: &mut Reservation,
+    ) -> Result<Prepared> {
+        use AggregateFunction::{First, Last, List, StringAgg};
+        Ok(match (self.spec.method(call), as_aggregate(call)) {
+            (Some(Method::Gathered), _) => Prepared::ToGather,
+            (Some(Method::Indexed), Some(call)) => Prepared::Index(ValueIndex::new(self, &call, sort)?),
+            (Some(Method::OnePerValue), Some(aggregate)) => {
+                memory.resize(memory.bytes() + rows.rows() / 8)?;
+                Prepared::Kept(one_per_value(self, &aggregate, call.frame.start != FrameBound::Unbounded, sort)?)
+            }
+            (Some(Method::Once), Some(call)) => {
+                let is_ordered =
+                    matches!(call.function, First | Last | List | StringAgg) && !self.spec.order.is_empty();
+                let result = if is_ordered { of_all_rows(self, &call)? } else { of_large_group(&call, rows, sort)? };
+                memory.resize(memory.bytes() + result.entries().bytes())?;
+                Prepared::Result(result)
+            }
+            _ => Prepared::Nothing,
+        })
     }
 
     fn of_pieces(spec: &Arc<WindowSpec>, pieces: Vec<Piece>, context: &Arc<Context>) -> Self {
@@ -93,7 +139,7 @@ impl Chain {
             marks_before: Vec::new(),
             first_keys: None,
             totals: vec![None; spec.calls.len()],
-            results: vec![None; spec.calls.len()],
+            prepared: spec.calls.iter().map(|_| Prepared::Nothing).collect(),
             spec: spec.clone(),
             context: context.clone(),
             _memory: None,
@@ -105,7 +151,25 @@ impl Chain {
         self.pieces.len() > 1
     }
 
+    pub fn rows(&self) -> i64 {
+        self.firsts[self.pieces.len()]
+    }
+
+    pub fn piece_at(&self, position: i64) -> usize {
+        self.firsts.partition_point(|&first| first <= position) - 1
+    }
+
+    /// The arguments of call number `index` in piece number `at`, without the rows that do not count.
+    pub fn arguments(&self, index: usize, call: &AggregateCall, at: usize, sorted: &Sorted) -> Result<Batch> {
+        let args = sorted.arguments(call)?;
+        Ok(match &self.prepared[index] {
+            Prepared::Kept(kept) => hiding_others(args, &kept.slice(self.firsts[at] as usize, sorted.rows())),
+            _ => args,
+        })
+    }
+
     pub fn sorted(&self, at: usize) -> Result<Sorted> {
+        self.context.check_cancelled()?;
         let Piece { rows, within, contents, .. } = &self.pieces[at];
         let (batch, memory) = match contents {
             Contents::Peers => {
@@ -138,7 +202,8 @@ impl Chain {
                 asked.marks.extend((!asked.marks.contains(&marks)).then_some(marks));
             }
             asked.first_key |= unit == Some(FrameUnit::Range);
-            let may_span = !needs_all_rows(call) && most_rows(call).is_none_or(|rows| rows >= least_rows);
+            let is_carried = matches!(self.prepared[index], Prepared::Nothing | Prepared::Kept(_));
+            let may_span = is_carried && most_rows(call).is_none_or(|rows| rows >= least_rows);
             asked.totals.extend(as_aggregate(call).filter(|_| may_span).map(|call| (index, call)));
         }
         asked
@@ -146,7 +211,7 @@ impl Chain {
 
     fn summarise(&mut self) -> Result<()> {
         let asked = self.questions();
-        if !self.is_cut() || (asked.marks.is_empty() && !asked.first_key && asked.totals.is_empty()) {
+        if asked.marks.is_empty() && !asked.first_key && asked.totals.is_empty() {
             return Ok(());
         }
         let pieces = (0..self.pieces.len()).collect();
@@ -164,8 +229,9 @@ impl Chain {
 
     fn summary(&self, at: usize, asked: &Questions) -> Result<Summary> {
         let (piece, calls) = (&self.pieces[at], asked.totals.iter().map(|(_, call)| call).collect::<Vec<_>>());
-        let by_order =
-            |call: &&AggregateCall| matches!(call.function, AggregateFunction::First | AggregateFunction::Last);
+        let by_order = |call: &&AggregateCall| {
+            call.distinct || matches!(call.function, AggregateFunction::First | AggregateFunction::Last)
+        };
         if asked.marks.is_empty() && !asked.first_key && piece.peers.is_none() && !calls.iter().any(by_order) {
             let totals = states_of_stored(&calls, piece.rows.clone(), &self.context)?;
             return Ok(Summary { marked: Vec::new(), first_key: None, totals });
@@ -173,10 +239,16 @@ impl Chain {
         let sorted = self.sorted(at)?;
         let marked = asked.marks.iter().map(|marks| Ok(self.marked(at, &sorted, marks)?.len() as i64));
         let first = |place| owned(sorted.batch().slice(0, 1).project(&[place])).0.column(0);
+        let ids = vec![0; sorted.rows()];
+        let total = |(index, call): &(usize, AggregateCall)| {
+            let mut total = accumulator(call);
+            total.update(Groups { ids: &ids, count: 1 }, &self.arguments(*index, call, at, &sorted)?.into_columns())?;
+            Ok(Batch::new(total.take_states(1)?, 1))
+        };
         Ok(Summary {
             marked: marked.collect::<Result<_>>()?,
             first_key: asked.first_key.then(|| first(self.spec.order[0].place)),
-            totals: states_of(&calls, BatchList::new([sorted.batch().clone()], sorted.rows()))?,
+            totals: asked.totals.iter().map(total).collect::<Result<_>>()?,
         })
     }
 }

@@ -8,7 +8,9 @@ use super::chain::{Chain, Marks};
 use super::sorted::{Sorted, count_before};
 use crate::error::{Result, error};
 use crate::expr::Expr;
-use crate::vector::{Flat, Vector, mask};
+use crate::operator::sort::owned;
+use crate::runtime::Reservation;
+use crate::vector::{Batch, Flat, Vector, mask};
 
 /// A piece and both its neighbours.
 const RECENT_PIECES: usize = 3;
@@ -56,7 +58,7 @@ impl<'a> Cursor<'a> {
     /// Where each row's partition starts, or ends.
     pub fn partition_edges(&self, ends: bool) -> Vec<i64> {
         match self.chain.is_cut() {
-            true => vec![if ends { self.chain.firsts[self.chain.pieces.len()] } else { 0 }; self.own.rows()],
+            true => vec![if ends { self.chain.rows() } else { 0 }; self.own.rows()],
             false => self.own.partitions.edges(ends, 0),
         }
     }
@@ -112,13 +114,26 @@ impl<'a> Cursor<'a> {
     pub fn values_at(&mut self, expr: &Expr, positions: &[i64]) -> Result<Vector> {
         let mut parts = Vec::new();
         for (at, rows) in self.by_piece(positions, &self.chain.firsts) {
-            let first = self.chain.firsts[at];
-            let rows: Vec<_> = positions[rows].iter().map(|position| (position - first).max(0) as u32).collect();
-            parts.push(self.piece(at)?.values(expr)?.take(&rows));
+            parts.push(picked(&self.piece(at)?.values(expr)?, self.chain.firsts[at], &positions[rows]));
         }
-        let (values, found) = (Vector::concat(&parts).flat(), mask::test(positions, |position| position != NOWHERE));
-        let valid = values.nulls.as_ref().map_or(found.clone(), |valid| &found & valid.inner());
-        Ok(Flat::new(values.values.clone(), Some(valid.into())).into())
+        Ok(Vector::concat(&parts))
+    }
+
+    /// The values of `exprs` at a range of positions. `memory` grows by what they take.
+    pub fn rows_within(&mut self, exprs: &[&Expr], positions: Range<i64>, memory: &mut Reservation) -> Result<Batch> {
+        let (chain, mut start) = (self.chain, positions.start);
+        let mut parts = vec![owned(self.own.batch_of(exprs.iter().copied())?.slice(0, 0)).0];
+        while start < positions.end {
+            let at = chain.piece_at(start);
+            let (first, end) = (chain.firsts[at], chain.firsts[at + 1].min(positions.end));
+            let all = self.piece(at)?.batch_of(exprs.iter().copied())?;
+            let (part, bytes) = owned(all.slice((start - first) as usize, (end - start) as usize));
+            // They are held as parts, and joined.
+            memory.resize(memory.bytes() + 2 * bytes)?;
+            parts.push(part);
+            start = end;
+        }
+        Ok(Batch::concat(&parts))
     }
 
     fn marks_before_pieces(&self, marks: &Marks) -> &'a [i64] {
@@ -154,4 +169,12 @@ impl<'a> Cursor<'a> {
         }
         Ok(positions)
     }
+}
+
+/// Of `values` that start at position `first`, those at `positions`; NULL at [`NOWHERE`].
+pub fn picked(values: &Vector, first: i64, positions: &[i64]) -> Vector {
+    let rows: Vec<_> = positions.iter().map(|position| (position - first).max(0) as u32).collect();
+    let (values, found) = (values.take(&rows).flat(), mask::test(positions, |position| position != NOWHERE));
+    let valid = values.nulls.as_ref().map_or(found.clone(), |valid| &found & valid.inner());
+    Flat::new(values.values.clone(), Some(valid.into())).into()
 }

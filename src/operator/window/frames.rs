@@ -1,13 +1,17 @@
 //! Finds where each row's frame starts and ends.
 
+use std::ops::Range;
+
 use super::chain::Marks;
 use super::cursor::Cursor;
+use super::fold::Spans;
 use crate::error::Result;
 use crate::expr::{Expr, Frame, FrameBound, FrameUnit};
 use crate::operator::sort::KeyColumn;
-use crate::vector::simd::simd;
+use crate::vector::simd::{self, simd};
 
 /// For each row, positions within its partition. No frame ends before it starts.
+#[derive(Default)]
 pub struct Frames {
     pub starts: Vec<i64>,
     pub ends: Vec<i64>,
@@ -20,6 +24,23 @@ impl Frames {
         let mut ends = partitions.edges(cursor, frame.unit, &frame.end, true)?;
         simd!(ends.iter_mut().zip(&starts).for_each(|(end, &start)| *end = start.max(*end)));
         Ok(Self { starts, ends })
+    }
+
+    /// From the first position that any frame holds to the last.
+    pub fn reach(&self) -> Option<Range<i64>> {
+        let filled = self.starts.iter().zip(&self.ends).filter(|(start, end)| start < end);
+        filled.map(|(&start, &end)| start..end).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
+    /// The parts of the frames that lie `within` these positions, counted from their start.
+    pub fn clipped(&self, within: Range<i64>) -> Spans {
+        self.some_clipped(0..self.starts.len(), within)
+    }
+
+    pub fn some_clipped(&self, rows: Range<usize>, within: Range<i64>) -> Spans {
+        let place = |edge: &i64| ((*edge).max(within.start).min(within.end) - within.start) as u32;
+        let clip = |edges: &[i64]| simd!(simd::collect(edges.iter().map(place)));
+        Spans { starts: clip(&self.starts[rows.clone()]), ends: clip(&self.ends[rows]) }
     }
 
     /// One bound of the frames of rows whose partitions these are.

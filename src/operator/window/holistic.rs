@@ -1,4 +1,4 @@
-//! DISTINCT and holistic aggregates over frames, for partitions that are wholly in memory.
+//! DISTINCT and holistic aggregates over frames, for rows that are all in memory.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -7,13 +7,15 @@ use std::ops::Add;
 use arrow::buffer::NullBuffer;
 
 use super::fold::{Spans, finish, fold};
+use super::method::passes_over_nulls;
+use super::quantiles;
 use crate::error::Result;
-use crate::expr::{AggregateCall, AggregateFunction, Quantiles};
+use crate::expr::{AggregateCall, AggregateFunction};
 use crate::operator::aggregate::stored::group_rows;
-use crate::operator::aggregate::{Groups, of_groups, quantile};
-use crate::operator::sort::{Key, KeyColumn, sort_rows};
+use crate::operator::aggregate::{Groups, of_groups};
+
 use crate::runtime::Reservation;
-use crate::vector::{Batch, Flat, Values, Vector, gather, mask};
+use crate::vector::{Batch, Flat, Values, Vector, mask};
 
 /// Frames that hold each row no more often than this, on average, are aggregated as if they were groups.
 const LISTED_OVERLAP: usize = 4;
@@ -26,12 +28,12 @@ pub fn over_spans(call: &AggregateCall, args: Batch, spans: &Spans, memory: &mut
 }
 
 fn each_span(call: &AggregateCall, args: Batch, spans: &Spans, memory: &mut Reservation) -> Result<Vector> {
-    use AggregateFunction::{Count, List, Mode, Quantile, Sum};
+    use AggregateFunction::{Count, Mode, Quantile, Sum};
     let overlaps = spans.iter().map(|(start, end)| end - start).sum::<usize>() > args.rows() * LISTED_OVERLAP;
     let values = args.column(0);
     if !call.distinct {
         return match &call.function {
-            Quantile(quantiles) if overlaps => quantiles_of(call, quantiles, &values, spans),
+            Quantile(fractions) if overlaps => quantiles::over_spans(call, fractions, &values, spans),
             Mode if overlaps => Ok(modes(&values, spans)),
             function if function.is_holistic() => listed(call, &args, spans, |_, _| true, memory),
             _ => finish(call, fold(call, args, spans)?),
@@ -43,10 +45,8 @@ fn each_span(call: &AggregateCall, args: Batch, spans: &Spans, memory: &mut Rese
     let first_from: Vec<_> =
         (1..).zip(&ids).map(|(next, &id)| std::mem::replace(&mut latest[id as usize], next)).collect();
     let call = AggregateCall { distinct: false, ..call.clone() };
-    if let Some(firsts) = firsts_in_growing_spans(spans, &first_from).filter(|_| call.function != List) {
-        let (flat, mut columns) = (values.flat(), args.into_columns());
-        columns[0] = Flat::new(flat.values.clone(), NullBuffer::union(flat.nulls.as_ref(), Some(&firsts))).into();
-        return each_span(&call, Batch::new(columns, ids.len()), spans, memory);
+    if let Some(firsts) = firsts_in_growing_spans(spans, &first_from).filter(|_| passes_over_nulls(&call.function)) {
+        return each_span(&call, hiding_others(args, &firsts), spans, memory);
     }
     let flat = values.flat();
     if !(overlaps && (call.function == Count || (call.function == Sum && !matches!(flat.values, Values::I128(_))))) {
@@ -62,6 +62,14 @@ fn each_span(call: &AggregateCall, args: Batch, spans: &Spans, memory: &mut Rese
         }
     };
     Ok(Flat::new(sums, Some(mask::test(&counts, |count| count > 0).into())).into())
+}
+
+/// Makes the first argument NULL in all but the `kept` rows.
+pub fn hiding_others(args: Batch, kept: &NullBuffer) -> Batch {
+    let mut columns = args.into_columns();
+    let flat = columns[0].flat();
+    columns[0] = Flat::new(flat.values.clone(), NullBuffer::union(flat.nulls.as_ref(), Some(kept))).into();
+    Batch::new(columns, kept.len())
 }
 
 /// Which rows are the first with their value, if all spans that hold a row start at the same place.
@@ -150,39 +158,4 @@ fn modes(values: &Vector, spans: &Spans) -> Vector {
         walk(spans, &mut (vec![0; count], BTreeSet::new()), change, |(_, ranked)| ranked.last().map(|best| best.1.0));
     let modes = keys[0].take(&best.iter().map(|id| id.unwrap_or(0)).collect::<Vec<_>>()).flat();
     Flat::new(modes.values.clone(), Some(mask::test(&best, |id| id.is_some()).into())).into()
-}
-
-fn quantiles_of(call: &AggregateCall, quantiles: &Quantiles, values: &Vector, spans: &Spans) -> Result<Vector> {
-    let counts: Vec<_> = spans.counts(Some(values)).into_iter().map(|count| count as usize).collect();
-    let (readings, each) = (quantile::readings(quantiles, &counts), quantiles.fractions.len());
-    let order = sort_rows(&[KeyColumn::new(values, Key::ascending(0))], values.len());
-    let mut ranks = vec![0; order.len()];
-    (0..).zip(&order).for_each(|(rank, &row)| ranks[row as usize] = rank);
-    let picked = [0, 1].map(|side| {
-        let query = |(index, reading): (usize, &quantile::Reading)| {
-            [spans.starts[index / each], spans.ends[index / each], reading.places[side] as u32]
-        };
-        values.take(&gather::take(&order, &nth_least(ranks.clone(), readings.iter().enumerate().map(query).collect())))
-    });
-    quantile::results(call, quantiles, &counts, &readings, picked)
-}
-
-/// For each start, end and n, the nth least of the `ranks` in that span, or any rank if there are too few.
-/// It is a wavelet matrix whose levels are built, read by all queries, and dropped, one bit at a time.
-fn nth_least(mut ranks: Vec<u32>, mut queries: Vec<[u32; 3]>) -> Vec<u32> {
-    let (mut found, last) = (vec![0; queries.len()], ranks.len() as u32 - 1);
-    for bit in (0..u32::BITS - last.leading_zeros()).rev() {
-        let is_clear = mask::test(&ranks, |rank| rank >> bit & 1 == 0);
-        let (clear, set) = (mask::to_rows(&is_clear), mask::to_rows(&!&is_clear));
-        let (before, all_clear) = (super::sorted::count_before(&clear, ranks.len()), clear.len() as u32);
-        for ([start, end, nth], found) in queries.iter_mut().zip(&mut found) {
-            let (from, to) = (before[*start as usize], before[*end as usize]);
-            let is_set = *nth >= to - from;
-            let among_set = [all_clear + *start - from, all_clear + *end - to, nth.wrapping_sub(to - from)];
-            [*start, *end, *nth] = std::hint::select_unpredictable(is_set, among_set, [from, to, *nth]);
-            *found |= u32::from(is_set) << bit;
-        }
-        ranks = gather::take(&ranks, &[clear, set].concat());
-    }
-    found.into_iter().map(|rank| rank.min(last)).collect()
 }

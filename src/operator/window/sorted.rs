@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::WindowSpec;
 use super::top::leading_rows;
 use crate::error::Result;
-use crate::expr::Expr;
+use crate::expr::{AggregateCall, Expr};
 use crate::operator::aggregate::stored::group_rows;
 use crate::operator::sort::{KeyColumn, key_columns, run_starts, sort_rows};
 use crate::runtime::Reservation;
@@ -117,6 +117,15 @@ impl Sorted {
     /// The values of a column or a constant.
     pub fn values(&self, expr: &Expr) -> Result<Vector> {
         expr.as_column().map_or_else(|| expr.evaluate(&self.rows), |place| Ok(self.column(place.0 as usize)))
+    }
+
+    /// The values of several columns or constants.
+    pub fn batch_of<'a>(&self, exprs: impl Iterator<Item = &'a Expr>) -> Result<Batch> {
+        Ok(Batch::new(exprs.map(|expr| self.values(expr)).collect::<Result<_>>()?, self.rows()))
+    }
+
+    pub fn arguments(&self, call: &AggregateCall) -> Result<Batch> {
+        self.batch_of(call.exprs())
     }
 
     /// The runs of rows with equal partition and order keys.
