@@ -14,12 +14,12 @@ use crate::operator::aggregate::{AggregateSpec, MergeGroups, Partial, PartialAgg
 use crate::plan::{Column, PlanRef};
 use crate::runtime::Context;
 use crate::shuffle::{Shuffle, ShuffleWriter};
+use crate::vector::CACHED_BYTES;
 use crate::vector::{BatchList, Morsel};
 
 const OWNER: &str = "an aggregate";
-/// The groups and the bytes of states whose table still fits the second-level cache.
+/// The groups whose table still fits the second-level cache.
 const CACHED_GROUPS: usize = 32 << 10;
-const CACHED_BYTES: u64 = 512 << 10;
 
 /// The place of `expr` in `exprs`, where it is added if it is not there yet.
 pub fn place_in(exprs: &mut Vec<Expr>, expr: &Expr) -> usize {
@@ -121,7 +121,7 @@ impl Merges {
         self.pending.extend(cut.map(|at| Pending::Oversized(states.of_partitions(at..at + 1), depth)));
         let ranges = match self.spec.keys.is_empty() {
             true => Vec::from_iter(std::iter::once(0..1)),
-            false => task_ranges(OWNER, &sizes, |at| oversized[at], CACHED_BYTES.min(budget as u64 / 32), context),
+            false => task_ranges(OWNER, &sizes, |at| oversized[at], CACHED_BYTES.min(budget / 32) as u64, context),
         };
         let merge = |range| MergeGroups::new(&self.spec, states.of_partitions(range).reader(context), context);
         Ok(ranges.into_iter().map(|range| Box::new(merge(range)) as Box<dyn Morsel>).collect())

@@ -250,23 +250,4 @@ impl Plan {
             Self::Shared { columns, .. } => defined(columns).collect(),
         }
     }
-
-    pub fn inputs(&self) -> Vec<&PlanRef> {
-        match self {
-            Self::Scan(_) | Self::Values { .. } | Self::Shared { .. } => Vec::new(),
-            Self::Filter { input, .. }
-            | Self::Project { input, .. }
-            | Self::Expand { input, .. }
-            | Self::Unnest { input, .. }
-            | Self::Aggregate { input, .. }
-            | Self::Window(Window { input, .. })
-            | Self::Sort { input, .. }
-            | Self::Limit { input, .. }
-            | Self::Repartition { input, .. } => vec![input],
-            Self::Join(join) => vec![&join.left, &join.right],
-            Self::Union { inputs, .. } => inputs.iter().map(|(input, _)| input).collect(),
-            Self::With { definition, body, .. } => vec![definition, body],
-            Self::Recursive { seed, step, .. } => vec![&seed.0, &step.0],
-        }
-    }
 }

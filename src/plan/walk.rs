@@ -76,6 +76,27 @@ macro_rules! defined_by {
     };
 }
 
+macro_rules! inputs_of {
+    ($plan:expr, $iter:ident) => {
+        match $plan {
+            Plan::Scan(_) | Plan::Values { .. } | Plan::Shared { .. } => Vec::new(),
+            Plan::Filter { input, .. }
+            | Plan::Project { input, .. }
+            | Plan::Expand { input, .. }
+            | Plan::Unnest { input, .. }
+            | Plan::Aggregate { input, .. }
+            | Plan::Window(Window { input, .. })
+            | Plan::Sort { input, .. }
+            | Plan::Limit { input, .. }
+            | Plan::Repartition { input, .. } => vec![input],
+            Plan::Join(Join { left, right, .. }) => vec![left, right],
+            Plan::Union { inputs, .. } => inputs.$iter().map(|(input, _)| input).collect(),
+            Plan::With { definition, body, .. } => vec![definition, body],
+            Plan::Recursive { seed: (seed, _), step: (step, _), .. } => vec![seed, step],
+        }
+    };
+}
+
 impl Plan {
     /// The expressions of this node alone.
     pub fn exprs(&self) -> Vec<&Expr> {
@@ -94,23 +115,12 @@ impl Plan {
         defined_by!(self, iter_mut)
     }
 
+    pub fn inputs(&self) -> Vec<&PlanRef> {
+        inputs_of!(self, iter)
+    }
+
     pub(super) fn inputs_mut(&mut self) -> Vec<&mut PlanRef> {
-        match self {
-            Self::Scan(_) | Self::Values { .. } | Self::Shared { .. } => Vec::new(),
-            Self::Filter { input, .. }
-            | Self::Project { input, .. }
-            | Self::Expand { input, .. }
-            | Self::Unnest { input, .. }
-            | Self::Aggregate { input, .. }
-            | Self::Window(Window { input, .. })
-            | Self::Sort { input, .. }
-            | Self::Limit { input, .. }
-            | Self::Repartition { input, .. } => vec![input],
-            Self::Join(join) => vec![&mut join.left, &mut join.right],
-            Self::Union { inputs, .. } => inputs.iter_mut().map(|(input, _)| input).collect(),
-            Self::With { definition, body, .. } => vec![definition, body],
-            Self::Recursive { seed, step, .. } => vec![&mut seed.0, &mut step.0],
-        }
+        inputs_of!(self, iter_mut)
     }
 
     /// This node over other inputs, given in the order of [`Plan::inputs`].

@@ -181,12 +181,7 @@ fn append<T: Pod>(page: &mut [T], cursors: &mut [usize], part: &Staged, values: 
 
 /// The given columns of a block, as vectors over its bytes.
 pub fn decode(block: &Buffer, formats: &[ColumnFormat], columns: &[usize], rows: usize) -> Batch {
-    let starts: Vec<_> = std::iter::once(0)
-        .chain(formats.iter().scan(0, |end, format| {
-            *end += format.bytes(rows);
-            Some(*end)
-        }))
-        .collect();
+    let starts: Vec<_> = crate::vector::offsets(formats.iter().map(|format| format.bytes(rows))).collect();
     let heaps = std::cell::LazyCell::new(|| -> Arc<[Buffer]> {
         let heap = block.slice(starts[formats.len()]);
         if heap.is_empty() { Arc::new([]) } else { Arc::new([heap]) }

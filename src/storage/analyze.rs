@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use super::{ColumnStatistics, ScanRequest, Table};
 use crate::error::Result;
 use crate::runtime::{Context, PerWorker};
+use crate::shuffle::ColumnSummary;
 use crate::vector::{Field, Scalar, Vector, hash};
 
 /// 4,096 registers count distinct values to about 2%.
@@ -54,8 +55,8 @@ impl Analyzed {
         }
         let statistics = totals.into_iter().enumerate().map(|(column, total)| {
             let known = table.statistics(column, context)?;
-            let bounds = total.bounds.map(|(least, greatest)| (Scalar::Int(least), Scalar::Int(greatest)));
-            let (distinct, nulls) = (Some(total.distinct()), Some(total.nulls as f64));
+            let bounds = total.summary.bounds.map(|(least, greatest)| (Scalar::Int(least), Scalar::Int(greatest)));
+            let (distinct, nulls) = (Some(total.distinct()), Some(total.summary.nulls as f64));
             Ok(ColumnStatistics { bounds: bounds.or(known.bounds), distinct, nulls, ..known })
         });
         let statistics = statistics.collect::<Result<_>>()?;
@@ -68,13 +69,12 @@ impl Analyzed {
 #[derive(Clone)]
 struct Tally {
     registers: Vec<u8>,
-    nulls: usize,
-    bounds: Option<(i128, i128)>,
+    summary: ColumnSummary,
 }
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { registers: vec![0; 1 << REGISTER_BITS], nulls: 0, bounds: None }
+        Self { registers: vec![0; 1 << REGISTER_BITS], summary: ColumnSummary::default() }
     }
 }
 
@@ -84,18 +84,13 @@ impl Tally {
             let register = &mut self.registers[(hash >> (64 - REGISTER_BITS)) as usize];
             *register = (*register).max(hash.trailing_zeros().min(64 - REGISTER_BITS) as u8 + 1);
         }
-        self.nulls += column.nulls().map_or(0, |nulls| nulls.null_count());
-        self.widen(column.flat().int_bounds());
-    }
-
-    fn widen(&mut self, bounds: Option<(i128, i128)>) {
-        self.bounds = self.bounds.into_iter().chain(bounds).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let nulls = column.nulls().map_or(0, |nulls| nulls.null_count());
+        self.summary = self.summary.merge(ColumnSummary { bounds: column.flat().int_bounds(), nulls });
     }
 
     fn merge(&mut self, other: Self) {
         self.registers.iter_mut().zip(other.registers).for_each(|(own, theirs)| *own = theirs.max(*own));
-        self.nulls += other.nulls;
-        self.widen(other.bounds);
+        self.summary = self.summary.merge(other.summary);
     }
 
     fn distinct(&self) -> f64 {
@@ -106,6 +101,6 @@ impl Tally {
         // While many registers are empty, their number is the better guide.
         let with_null =
             if estimate < 2.5 * registers && empty > 0.0 { registers * (registers / empty).ln() } else { estimate };
-        with_null.round() - f64::from(self.nulls > 0)
+        with_null.round() - f64::from(self.summary.nulls > 0)
     }
 }

@@ -17,6 +17,7 @@ mod key_set;
 pub mod mask;
 mod morsel;
 mod nested;
+mod offsets;
 #[cfg(test)]
 pub mod samples;
 mod scalar;
@@ -37,6 +38,7 @@ pub use interchange::{from_arrow, to_arrow};
 pub use key_set::{Bloom, CACHED_BYTES, KeyBitmap};
 pub use morsel::{BatchList, Morsel};
 pub use nested::{Lists, Structs};
+pub use offsets::offsets;
 pub use scalar::{Scalar, float_order_key};
 pub use text::{INLINE_BYTES, MAX_TEXT_BYTES, TextBuilder, Texts, View, copy_long};
 pub use types::{DataType, Field, Interval, MAX_PRECISION, Physical};

@@ -11,7 +11,7 @@ use crate::error::{Result, error};
 use crate::expr::{AggregateCall, AggregateFunction, Quantiles};
 use crate::operator::sort::{Key, KeyColumn, key_columns, run_starts, sort_rows, words};
 use crate::vector::{
-    Batch, Flat, Lists, MAX_TEXT_BYTES, Scalar, TextBuilder, Values, Vector, float_order_key, gather, mask,
+    Batch, Flat, Lists, MAX_TEXT_BYTES, Scalar, TextBuilder, Values, Vector, float_order_key, gather, mask, offsets,
 };
 
 /// From this mean size on, selecting within each group beats sorting them all.
@@ -67,7 +67,7 @@ fn sorted_by_group(rows: &Batch, keys: &[Key], groups: Groups) -> Vec<u32> {
 }
 
 fn firsts(counts: &[usize]) -> impl Iterator<Item = usize> {
-    counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)))
+    offsets(counts.iter().copied()).take(counts.len())
 }
 
 fn quantiles_of(

@@ -6,7 +6,7 @@ use super::accumulator::{Accumulator, Groups};
 use crate::error::Result;
 use crate::expr::{AggregateCall, AggregateFunction};
 use crate::operator::sort::{Key, KeyColumn, compare_rows, key_columns, owned};
-use crate::vector::{Batch, Scalar, Vector, mask};
+use crate::vector::{Batch, Scalar, Vector, mask, offsets};
 
 const FIRST_KEY: usize = 2;
 /// What a part costs besides its values.
@@ -74,8 +74,7 @@ impl Accumulator for Pick {
     fn take_states(&mut self, count: usize) -> Result<Vec<Vector>> {
         self.best.resize(count, (0, 0));
         let parts: Vec<_> = self.parts.iter().map(|(part, _)| part.clone()).collect();
-        let firsts = parts.iter().scan(0, |next, part| Some(std::mem::replace(next, *next + part.rows() as u32)));
-        let firsts: Vec<_> = firsts.collect();
+        let firsts: Vec<_> = offsets(parts.iter().map(|part| part.rows() as u32)).collect();
         let rows = std::mem::take(&mut self.best).into_iter().map(|(part, row)| firsts[part as usize] + row);
         self.parts.truncate(1);
         self.part_bytes = 0;

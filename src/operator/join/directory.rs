@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::runtime::Context;
 use crate::vector::shared::AtomicWords;
 use crate::vector::simd::{self, prefetch, simd};
-use crate::vector::{gather, mask};
+use crate::vector::{gather, mask, offsets};
 
 const AHEAD: usize = 16;
 const SLOTS_PER_TASK: usize = 256 << 10;
@@ -47,7 +47,7 @@ impl Directory {
         let words = self.words.values_mut();
         let count = |part: &[u64]| Ok(simd!(part.iter().fold(0u32, |rows, &word| rows + word as u32)));
         let counts = context.map("count the rows of a join table", words.chunks(SLOTS_PER_TASK).collect(), count)?;
-        let firsts = counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)));
+        let firsts = offsets(counts);
         context.map(
             "lay out a join table",
             words.chunks_mut(SLOTS_PER_TASK).zip(firsts).collect(),

@@ -14,7 +14,7 @@ use crate::error::{Result, error};
 use crate::expr::Expr;
 use crate::runtime::{Context, Reservation};
 use crate::shuffle::Shuffle;
-use crate::vector::{Batch, Flat, KeyBitmap, Morsel, Physical, Scalar, Vector};
+use crate::vector::{Batch, Flat, KeyBitmap, Morsel, Physical, Scalar, Vector, offsets};
 
 /// What building takes for each row besides its columns: its slot, its place, and its share of the directory.
 const HASH_BYTES_PER_ROW: usize = 24;
@@ -144,7 +144,7 @@ fn fill(
     places: Places,
     context: &Arc<Context>,
 ) -> Result<Vec<Option<Arc<Flat>>>> {
-    let first_blocks = blocks.iter().scan(0, |next, group| Some(std::mem::replace(next, *next + group.len() as u32)));
+    let first_blocks = offsets(blocks.iter().map(|group| group.len() as u32));
     context.map(
         "fill a join table",
         blocks.iter().zip(places).zip(first_blocks).collect(),

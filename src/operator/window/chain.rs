@@ -21,7 +21,7 @@ use crate::operator::aggregate::{Groups, accumulator};
 use crate::operator::sort::{HotGroup, RangeSort, Stretch, load, owned};
 use crate::runtime::{Context, Reservation};
 use crate::shuffle::Shuffle;
-use crate::vector::{Batch, Vector};
+use crate::vector::{Batch, Vector, offsets};
 
 pub struct Piece {
     rows: Shuffle,
@@ -135,7 +135,7 @@ impl Chain {
 
     fn of_pieces(spec: &Arc<WindowSpec>, pieces: Vec<Piece>, context: &Arc<Context>) -> Self {
         Self {
-            firsts: running(pieces.iter().map(|piece| piece.within.len() as i64)),
+            firsts: offsets(pieces.iter().map(|piece| piece.within.len() as i64)).collect(),
             marks_before: Vec::new(),
             first_keys: None,
             totals: vec![None; spec.calls.len()],
@@ -216,7 +216,7 @@ impl Chain {
         }
         let pieces = (0..self.pieces.len()).collect();
         let summaries = self.context.map("sum up the ranges of a window", pieces, |at| self.summary(at, &asked))?;
-        let before = |index: usize| running(summaries.iter().map(|summary| summary.marked[index]));
+        let before = |index: usize| offsets(summaries.iter().map(|summary| summary.marked[index])).collect();
         self.marks_before = asked.marks.into_iter().enumerate().map(|(index, marks)| (marks, before(index))).collect();
         let first_keys: Option<Vec<_>> = summaries.iter().map(|summary| summary.first_key.clone()).collect();
         self.first_keys = first_keys.map(|keys| Vector::concat(&keys));
@@ -258,16 +258,6 @@ fn most_rows(call: &WindowCall) -> Option<i128> {
     let is_bounded = ![&call.frame.start, &call.frame.end].contains(&&FrameBound::Unbounded);
     let reach: Option<i128> = distances(call).map(|distance| distance.as_literal()?.as_int()).sum();
     reach.filter(|_| is_bounded && call.frame.unit == FrameUnit::Rows).map(|reach| reach + 1)
-}
-
-/// The sum before each count, and of them all.
-fn running(counts: impl Iterator<Item = i64>) -> Vec<i64> {
-    let mut total = 0;
-    let after = counts.map(|count| {
-        total += count;
-        total
-    });
-    std::iter::once(0).chain(after).collect()
 }
 
 fn pieces_of(Stretch { rows, first, all_equal }: Stretch, sort: &RangeSort) -> Vec<Piece> {
