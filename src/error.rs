@@ -2,9 +2,13 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 
 /// The result of anything that can fail in the engine.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error of the user's own functions and sources.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What went wrong, broadly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,22 +30,46 @@ pub enum ErrorKind {
     Setting,
     /// The query was cancelled.
     Cancelled,
+    /// The query ran past its time-out.
+    TimedOut,
+    /// A registered function, source or stream failed. Its own error is this one's `source()`.
+    External,
+    /// The engine was started in the process from which this one was forked.
+    Forked,
     /// A bug in the engine.
     Internal,
 }
 
 /// A failure, with a message written for the person who ran the query.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    message: Box<str>,
+    source: Option<Arc<BoxError>>,
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&***self.source.as_ref()?)
+    }
 }
 
 impl Error {
     /// Makes an error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string().into(), source: None }
+    }
+
+    /// A failure of the user's own code, which `culprit` names.
+    pub(crate) fn external(culprit: impl Display, cause: BoxError) -> Self {
+        let error = Self::new(ErrorKind::External, format_args!("{culprit} failed: {cause}"));
+        Self { source: Some(cause.into()), ..error }
     }
 
     /// What went wrong, broadly.
@@ -57,7 +85,9 @@ impl Error {
 
 impl From<arrow::error::ArrowError> for Error {
     fn from(cause: arrow::error::ArrowError) -> Self {
-        Self::new(ErrorKind::Value, cause)
+        // What a result's reader wrapped comes back as it was.
+        let own = std::error::Error::source(&cause).and_then(|inner| inner.downcast_ref::<Self>());
+        own.cloned().unwrap_or_else(|| Self::new(ErrorKind::Value, cause))
     }
 }
 

@@ -36,10 +36,14 @@ mod vector;
 pub use arrow;
 
 pub use adaptive::OperatorProfile;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{BoxError, Error, ErrorKind, Result};
 pub use profile::Profile;
-pub use runtime::{Decision, StageRecord, TaskRecord};
-pub use session::{Canceller, Engine, Query, ResultKind, Rows, Statements, TextBatch, Value};
+pub use runtime::{Decision, Progress, StageRecord, TaskRecord};
+pub use session::{
+    BatchStream, Canceller, Engine, Prepared, Query, ResultKind, Rows, ScalarFunction, Session, SettingInfo,
+    Statements, TextBatch, Value,
+};
+pub use storage::{SourceBatches, TableSource};
 
 /// Runs the README's example as a test.
 #[cfg(doctest)]

@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::demand::Demand;
 use super::meter::Meter;
 use super::outlet::OrderedReader;
+use super::progress::without_pruned_rows;
 use super::stream::{Stream, one_wave};
 use crate::error::Result;
 use crate::expr::{ColumnId, Expr, Op};
@@ -165,8 +166,8 @@ impl Coordinator {
             detail.extend(find(pushed.column).map(|(column, _)| format!(" {:?}({})", pushed.filter, column.name)));
         }
         let meter = Meter::new(name, detail, Some(self.planner.estimate(plan).rows), Vec::from_iter(producer));
-        let (table, context) = (scan.table.clone(), self.context.clone());
-        Ok(Stream::new(columns, one_wave(move || table.scan(request, &context)), meter, &self.context))
+        let waves = without_pruned_rows(scan.table.clone().waves(request, self.context.clone()), scan, &self.context);
+        Ok(Stream::new(columns, waves, meter, &self.context))
     }
 
     fn open_values(&mut self, plan: &PlanRef, columns: &[Column], rows: &[Vec<Expr>]) -> Result<Stream> {

@@ -10,6 +10,7 @@ mod join_layout;
 mod meter;
 mod outlet;
 mod partitions;
+mod progress;
 mod recursive;
 pub mod rules;
 mod shuffled_join;
@@ -90,6 +91,9 @@ impl Execution {
     }
 
     fn open(&mut self) -> Result<Stream> {
+        if let Some(watched) = self.coordinator.context.progress() {
+            watched.expect(progress::expected_rows(&self.plan, &self.coordinator.planner));
+        }
         let columns: Vec<_> = self.plan.columns().iter().map(|column| column.id).collect();
         let stream = self.coordinator.open(&self.plan, Demand::of(columns.iter().copied()))?;
         self.root = Some(stream.meter().clone());

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::meter::Meter;
+use super::progress::reporting;
 use super::task::{Charge, LaneCounter, Pipeline, PipelineTask};
 use crate::error::Result;
 use crate::expr::{ColumnId, Expr};
@@ -161,10 +162,13 @@ impl Stream {
     pub fn start_wave(&mut self, sink: &Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<Option<Option<Job>>> {
         while let Some(branch) = self.branches.front_mut() {
             self.context.check_cancelled()?;
-            let Some(wave) = branch.source.next().transpose()? else {
+            let Some(mut wave) = branch.source.next().transpose()? else {
                 self.branches.pop_front();
                 continue;
             };
+            if let Some(progress) = self.context.progress() {
+                wave = reporting(wave, progress);
+            }
             let name = format!("{} -> {}", branch.charge.meter.title(), meter.unwrap_or(&self.meter).name);
             let pipeline = Arc::new(Pipeline {
                 source: branch.charge.clone(),

@@ -19,6 +19,7 @@ mod runtime_filter;
 mod tests;
 mod tree;
 mod truth;
+mod user_function;
 
 pub use bind::{bind_case, bind_comparison, bind_in_list};
 pub use calendar::Zone;
@@ -37,3 +38,4 @@ pub use functions::{
 };
 pub use runtime_filter::RuntimeFilter;
 pub use tree::{ArithmeticOp, ColumnId, CompareOp, Expr, Op};
+pub use user_function::{ArrowKernel, UserFunction};

@@ -12,7 +12,7 @@ use crate::adaptive::OperatorProfile;
 use crate::runtime::{Context, Decision, StageRecord};
 
 /// The record of one statement. It displays as the text of EXPLAIN ANALYZE, and serialises as its JSON.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Profile {
     /// Time from the start of the statement to its last row.

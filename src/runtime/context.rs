@@ -1,15 +1,16 @@
 //! One statement's handle on the runtime: it starts stages, and keeps their record.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use super::job::{JobState, cancellation};
 use super::memory::{Admission, MemoryPool};
 use super::record::Run;
 use super::this_thread::{self, Mode};
 use super::worker::Workers;
-use super::{Counters, Decision, Job, Memory, StageRecord, Task, catch_panic, scoped};
-use crate::error::Result;
+use super::{Counters, Decision, Job, Memory, Process, Progress, StageRecord, Task, catch_panic, scoped};
+use crate::error::{Result, error};
 use crate::settings::Settings;
 
 /// Everything that one statement runs with.
@@ -19,13 +20,16 @@ pub struct Context {
     pub counters: Counters,
     run: Arc<Run>,
     workers: Arc<Workers>,
+    progress: OnceLock<Progress>,
+    process: Process,
 }
 
 impl Context {
     pub(super) fn new(settings: Arc<Settings>, workers: Arc<Workers>, pool: Arc<MemoryPool>) -> Self {
         let run = Arc::new(Run::new(&settings));
         let counters = run.counters.clone();
-        Self { settings, memory: Memory::new(pool, counters.clone()), counters, run, workers }
+        let memory = Memory::new(pool, counters.clone(), settings.query_memory_limit);
+        Self { settings, memory, counters, run, workers, progress: OnceLock::new(), process: Process::current() }
     }
 
     #[cfg(test)]
@@ -52,13 +56,38 @@ impl Context {
     /// Fails the running stages and all later ones. Each task stops at the end of its current step.
     pub fn cancel(&self) {
         self.run.cancelled.store(true, SeqCst);
+        if self.process.check().is_err() {
+            return;
+        }
         for job in self.workers.scheduler.jobs_of(&self.run) {
             job.abort(Some(cancellation()));
         }
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.run.cancelled.load(SeqCst) { Err(cancellation()) } else { Ok(()) }
+        if self.run.cancelled.load(SeqCst) { Err(cancellation()) } else { self.run.check_deadline() }
+    }
+
+    /// Makes the statement fail once `deadline` has passed.
+    pub fn end_by(&self, deadline: Instant) {
+        self.run.deadline.get_or_init(|| deadline);
+    }
+
+    pub fn report_to(&self, progress: &Progress) {
+        self.progress.get_or_init(|| progress.clone()).expect(0.0);
+    }
+
+    /// `None` unless somebody watches.
+    pub fn progress(&self) -> Option<&Progress> {
+        self.progress.get()
+    }
+
+    /// Refuses a worker as the query's own thread, where it would wait for itself.
+    pub fn check_thread(&self) -> Result<()> {
+        if self.workers.include_this_thread() {
+            return Err(error!(Unsupported, "a function or source cannot query the engine that calls it"));
+        }
+        Ok(())
     }
 
     /// Starts tasks as one recorded stage, roughly in the order given, and returns at once.

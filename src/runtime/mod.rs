@@ -2,10 +2,12 @@
 
 mod context;
 mod counters;
+mod in_process;
 mod job;
 mod memory;
 mod os;
 mod per_worker;
+mod progress;
 mod record;
 mod scheduler;
 mod scoped;
@@ -22,13 +24,15 @@ use std::sync::Arc;
 
 pub use context::Context;
 pub use counters::{Counter, Counters};
+pub use in_process::{InProcess, Process};
 pub use job::Job;
 pub use memory::{Evictable, Memory, PoolBuffer, Reservation, format_bytes};
 pub use per_worker::PerWorker;
+pub use progress::Progress;
 pub use record::{Decision, StageRecord, TaskRecord};
 pub use signal::{Signal, Ticket};
 pub use spill_space::{Extent, SpillSpace};
-pub use task::{Step, Task, catch_panic};
+pub use task::{Step, Task, call_user, catch_panic};
 pub use this_thread::{current_node, simd_enabled};
 pub use topology::Topology;
 

@@ -1,5 +1,6 @@
 //! The record of a statement's run: its stages, tasks and decisions, and whether it was cancelled.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
@@ -7,6 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::{Counters, os};
+use crate::error::{Result, error};
 use crate::settings::Settings;
 
 /// A set of tasks that were started together.
@@ -49,6 +51,7 @@ pub(super) struct Run {
     pub simd: bool,
     pub force_split: bool,
     pub cancelled: AtomicBool,
+    pub deadline: OnceLock<Instant>,
     pub counters: Counters,
     pub stages: Mutex<Vec<StageRecord>>,
     pub decisions: Mutex<Vec<Decision>>,
@@ -61,6 +64,7 @@ impl Run {
             simd: settings.simd,
             force_split: settings.force_split,
             cancelled: AtomicBool::new(false),
+            deadline: OnceLock::new(),
             counters: Counters::default(),
             stages: Mutex::default(),
             decisions: Mutex::default(),
@@ -69,6 +73,14 @@ impl Run {
 
     pub fn seconds(&self) -> f64 {
         self.started.elapsed().as_secs_f64()
+    }
+
+    /// Workers ask between steps and the query's own thread between waits, so a time-out needs no timer.
+    pub fn check_deadline(&self) -> Result<()> {
+        match self.deadline.get() {
+            Some(deadline) if Instant::now() >= *deadline => Err(error!(TimedOut, "the query ran past its time-out")),
+            _ => Ok(()),
+        }
     }
 
     /// Returns the new stage's number.

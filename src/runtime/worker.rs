@@ -49,6 +49,12 @@ impl Workers {
         self.seats.len()
     }
 
+    pub fn include_this_thread(&self) -> bool {
+        this_thread::worker()
+            .and_then(|index| self.threads.get(index))
+            .is_some_and(|it| it.thread().id() == std::thread::current().id())
+    }
+
     /// Whether `start` would make the same workers again.
     pub fn suit(&self, settings: &Settings, topology: &Topology) -> bool {
         self.seats == topology.seats(settings.threads, settings.pin_workers)
@@ -143,6 +149,7 @@ impl Worker {
             if entry.job.run.force_split || self.scheduler.is_starved() {
                 self.share(entry);
             }
+            entry.job.run.check_deadline()?;
             let step = entry.task.step()?;
             if !matches!(step, Step::More) || entry.job.is_aborted() {
                 return Ok(step);

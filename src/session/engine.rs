@@ -1,33 +1,21 @@
-//! The engine as its users hold it: settings, a catalog and a runtime.
+//! The engine and its sessions as their users hold them.
 
 use std::fmt;
-use std::path::Path;
+use std::ops::Deref;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use parking_lot::{Mutex, RwLock};
-
-use super::{Query, Rows};
-use crate::error::{Error, Result};
-use crate::runtime::{Context, Runtime, Topology};
+use super::state::State;
+use super::{Prepared, Query, Rows};
+use crate::error::Result;
+use crate::runtime::InProcess;
 use crate::settings::Settings;
-use crate::storage::{ArrowTable, Catalog, CatalogEntry, ReadOptions};
 
-/// A SQL engine with its own workers, memory limit, tables and settings.
+/// A SQL engine with its own workers, memory limit and tables.
 ///
-/// Many threads can query it at once. Its workers stop when it and all its results have been dropped.
-pub struct Engine {
-    configuration: RwLock<Configuration>,
-    pub(super) catalog: Catalog,
-    /// Held while a name is given a new meaning, so that of two changes to one table neither is lost.
-    pub(super) catalog_change: Mutex<()>,
-}
-
-struct Configuration {
-    settings: Arc<Settings>,
-    runtime: Runtime,
-}
+/// It is also its own first [`Session`], whose methods it has. Clones are the same engine, and many threads can query
+/// it at once. Its threads stop when it, its sessions, its prepared statements and its results have all been dropped.
+#[derive(Clone, Debug)]
+pub struct Engine(Session);
 
 impl Engine {
     /// Starts an engine with the default settings.
@@ -43,71 +31,60 @@ impl Engine {
     }
 
     fn start(settings: Settings) -> Result<Self> {
-        let runtime = Runtime::new(&settings, Topology::detect())?;
-        let configuration = RwLock::new(Configuration { settings: Arc::new(settings), runtime });
-        Ok(Self { configuration, catalog: Catalog::default(), catalog_change: Mutex::new(()) })
+        Ok(Self(Session(Arc::new(InProcess::new(State::start(settings)?)))))
     }
 
-    /// Changes a setting for later statements, as `SET` does.
-    pub fn set(&self, name: &str, value: &str) -> Result<()> {
-        self.configure(|settings| settings.set(name, value))
+    /// Opens another session, which begins with the settings that the engine has now.
+    pub fn session(&self) -> Session {
+        // In a forked child every use fails alike, so this session serves.
+        self.state().map_or_else(|_| self.0.clone(), |first| Session(Arc::new(InProcess::new(first.sibling()))))
     }
+}
 
-    /// Names a file, a folder or a glob as a table, in place of any of that name. It is read again by each query.
-    pub fn register_path(&self, name: &str, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let text = path.to_str().ok_or_else(|| Error::io("register", path, "the path is not UTF-8"))?;
-        self.register(name, CatalogEntry::Path { path: text.to_owned(), options: ReadOptions::default() });
-        Ok(())
+impl Deref for Engine {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.0
     }
+}
 
-    /// Names Arrow batches as a table, in place of any of that name. Their buffers are shared, not copied, and do not
-    /// count towards the memory limit.
-    pub fn register_batches(
-        &self,
-        name: &str,
-        schema: &SchemaRef,
-        batches: impl IntoIterator<Item = RecordBatch>,
-    ) -> Result<()> {
-        self.register(name, CatalogEntry::Table(ArrowTable::new(Arc::clone(schema), batches.into_iter().collect())?));
-        Ok(())
-    }
+/// One user's view of an [`Engine`]: its own settings and temporary tables, over the engine's tables and workers.
+///
+/// What is registered with the engine is seen by every session. What is registered with another session is temporary:
+/// it is seen by that session alone, hides anything else of its name, and goes with it. Clones are the same session.
+#[derive(Clone)]
+pub struct Session(Arc<InProcess<State>>);
 
-    fn register(&self, name: &str, entry: CatalogEntry) {
-        let _change = self.catalog_change.lock();
-        self.catalog.replace(name, entry);
-    }
-
+impl Session {
     /// Runs the statements of `sql` in turn, and returns the result of the last.
     pub fn sql(&self, sql: &str) -> Result<Rows> {
         self.query(sql).run()
     }
 
-    /// Begins a query that takes parameters, or that can be cancelled.
-    pub fn query<'a>(&'a self, sql: &'a str) -> Query<'a> {
-        Query::new(self, sql)
+    /// Begins a query that takes parameters or limits, or is to be cancelled, watched or awaited.
+    pub fn query(&self, sql: &str) -> Query {
+        Query::of_text(self, sql)
     }
 
-    /// Nothing changes if the new settings are refused.
-    pub(super) fn configure(&self, change: impl FnOnce(&mut Settings) -> Result<()>) -> Result<()> {
-        let mut configuration = self.configuration.write();
-        let mut settings = Settings::clone(&configuration.settings);
-        change(&mut settings)?;
-        configuration.runtime.reconfigure(&settings)?;
-        configuration.settings = Arc::new(settings);
-        Ok(())
+    /// Parses `sql` once, to be run many times.
+    pub fn prepare(&self, sql: &str) -> Result<Prepared> {
+        Prepared::new(self, sql)
     }
 
-    pub(super) fn context(&self) -> Arc<Context> {
-        let configuration = self.configuration.read();
-        configuration
-            .runtime
-            .context(Arc::new(Settings { started: jiff::Timestamp::now(), ..Settings::clone(&configuration.settings) }))
+    /// Changes a setting for later statements, as `SET` does. Those that are
+    /// [engine-wide](crate::SettingInfo::engine_wide) change for every session.
+    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        self.state()?.configure(|settings| settings.set(name, value))
+    }
+
+    pub(super) fn state(&self) -> Result<&State> {
+        self.0.get()
     }
 }
 
-impl fmt::Debug for Engine {
+impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Engine").field("tables", &self.catalog.names()).finish_non_exhaustive()
+        f.debug_struct("Session").field("tables", &self.table_names().unwrap_or_default()).finish_non_exhaustive()
     }
 }

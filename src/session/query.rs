@@ -1,30 +1,48 @@
-//! SQL text with its parameters, on its way to being run.
+//! SQL with its parameters and limits, on its way to being run.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use arrow::array::{ArrayRef, Datum, Scalar as ArrowScalar};
-
-use super::{Canceller, Engine, Rows, statement};
-use crate::error::{Error, Result};
+use super::prepared::Script;
+use super::state::State;
+use super::{BatchStream, Canceller, Rows, Session, Value, statement};
+use crate::error::Result;
 use crate::expr::Expr;
 use crate::plan::Planner;
-use crate::runtime::catch_panic;
+use crate::runtime::{Progress, catch_panic};
 use crate::sql::{self, Parsed};
-use crate::vector::{DataType, Scalar, from_arrow};
 
-/// SQL that has not run yet. Made by [`Engine::query`].
+/// SQL that has not run yet. Made by [`Session::query`] and [`Prepared::query`](crate::Prepared::query).
 #[derive(Debug)]
 #[must_use = "a query does nothing until it is run"]
-pub struct Query<'a> {
-    engine: &'a Engine,
-    sql: &'a str,
+pub struct Query {
+    session: Session,
+    sql: Sql,
     parameters: Vec<Expr>,
-    canceller: Option<Canceller>,
+    cancellers: Vec<Canceller>,
+    timeout: Option<Duration>,
+    memory_limit: Option<usize>,
+    progress: Option<Progress>,
 }
 
-impl<'a> Query<'a> {
-    pub(super) fn new(engine: &'a Engine, sql: &'a str) -> Self {
-        Self { engine, sql, parameters: Vec::new(), canceller: None }
+#[derive(Debug)]
+enum Sql {
+    Text(String),
+    Prepared(Arc<Script>),
+}
+
+impl Query {
+    pub(super) fn of_text(session: &Session, sql: &str) -> Self {
+        Self::new(session, Sql::Text(sql.to_owned()))
+    }
+
+    pub(super) fn of_script(session: &Session, script: &Arc<Script>) -> Self {
+        Self::new(session, Sql::Prepared(Arc::clone(script)))
+    }
+
+    fn new(session: &Session, sql: Sql) -> Self {
+        let (parameters, cancellers, timeout, memory_limit, progress) = Default::default();
+        Self { session: session.clone(), sql, parameters, cancellers, timeout, memory_limit, progress }
     }
 
     /// Gives the next parameter, `?` or `$1` and so on, its value. Parameters belong to the last statement.
@@ -35,82 +53,69 @@ impl<'a> Query<'a> {
 
     /// Lets `canceller` stop the query, also while its result is being read.
     pub fn cancel_with(mut self, canceller: &Canceller) -> Self {
-        self.canceller = Some(canceller.clone());
+        self.cancellers.push(canceller.clone());
         self
+    }
+
+    /// Fails the query with [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut) unless its last row has been read this
+    /// long after it was run.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Caps the query's part of the engine's memory, in place of the setting `query_memory_limit`. It spills to stay
+    /// within the cap.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Keeps `progress` up to date, for another thread to poll. Each statement starts it from zero.
+    pub fn report_to(self, progress: &Progress) -> Self {
+        Self { progress: Some(progress.clone()), ..self }
     }
 
     /// Runs the statements in turn, and returns the result of the last. If that is a query, its work is done as the
     /// result is read.
     pub fn run(self) -> Result<Rows> {
-        catch_panic(|| {
-            let statements = sql::parse(self.sql)?;
-            let Some((last, earlier)) = statements.split_last() else {
-                return Ok(Rows::of_command(self.engine.context(), None));
-            };
-            for parsed in earlier {
-                self.start(parsed, &[])?.drain()?;
-            }
-            self.start(last, &self.parameters)
+        let state = self.session.state()?;
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        catch_panic(|| match &self.sql {
+            Sql::Text(text) => self.run_all(state, &sql::parse(text)?, deadline),
+            Sql::Prepared(script) => self.run_all(state, &script.statements, deadline),
         })
     }
 
-    fn start(&self, parsed: &Parsed, parameters: &[Expr]) -> Result<Rows> {
-        let mut planner = Planner::new(self.engine.context());
-        planner.analyzed = Arc::clone(&self.engine.catalog.analyzed);
-        if let Some(canceller) = &self.canceller {
-            canceller.watch(&planner.context);
+    /// As [`run`](Self::run), under any executor and without blocking it. Dropping the future stops the query.
+    pub async fn run_async(self) -> Result<BatchStream> {
+        self.session.state()?;
+        let canceller = Canceller::default();
+        let query = self.cancel_with(&canceller);
+        BatchStream::start(canceller, || query.run()).await
+    }
+
+    fn run_all(&self, state: &State, statements: &[Parsed], deadline: Option<Instant>) -> Result<Rows> {
+        let start = |parsed, parameters| {
+            let planner = self.planner(state, deadline)?;
+            statement::run(state, sql::bind(parsed, &state.catalog, parameters, &planner)?, planner)
+        };
+        let Some((last, earlier)) = statements.split_last() else {
+            return Ok(Rows::of_command(self.planner(state, deadline)?.context, None));
+        };
+        for parsed in earlier {
+            start(parsed, &[])?.drain()?;
         }
-        planner.context.check_cancelled()?;
-        let statement = sql::bind(parsed, &self.engine.catalog, parameters, &planner)?;
-        statement::run(self.engine, statement, planner)
+        start(last, &self.parameters)
     }
-}
 
-/// The value of a parameter. It is made from a Rust number, `bool`, text or bytes, an `Option` of one, or, for any
-/// other type, an Arrow [`Scalar`](arrow::array::Scalar).
-#[derive(Clone, Debug)]
-pub struct Value(Expr);
-
-macro_rules! values_from {
-    ($($rust:ty => $sql:ident by $scalar:expr,)+) => {$(
-        impl From<$rust> for Value {
-            fn from(value: $rust) -> Self {
-                Self(Expr::literal($scalar(value.into()), DataType::$sql))
-            }
-        }
-    )+};
-}
-
-values_from! {
-    bool => Boolean by Scalar::Int,
-    i32 => Integer by Scalar::Int,
-    i64 => BigInt by Scalar::Int,
-    u32 => UInteger by Scalar::Int,
-    u64 => UBigInt by Scalar::Int,
-    f32 => Float by Scalar::Float,
-    f64 => Double by Scalar::Float,
-    &str => Text by Scalar::text,
-    &[u8] => Binary by Scalar::Bytes,
-}
-
-impl From<String> for Value {
-    fn from(text: String) -> Self {
-        text.as_str().into()
-    }
-}
-
-impl<T: Into<Value>> From<Option<T>> for Value {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Self(Expr::null(DataType::Null)), Into::into)
-    }
-}
-
-impl TryFrom<ArrowScalar<ArrayRef>> for Value {
-    type Error = Error;
-
-    fn try_from(scalar: ArrowScalar<ArrayRef>) -> Result<Self> {
-        let field = arrow::datatypes::Field::new("parameter", scalar.get().0.data_type().clone(), true);
-        let ty = DataType::from_arrow(&field)?;
-        Ok(Self(Expr::literal(from_arrow(&scalar.into_inner())?.scalar(0), ty)))
+    fn planner(&self, state: &State, deadline: Option<Instant>) -> Result<Planner> {
+        let planner =
+            state.planner(|settings| settings.query_memory_limit = self.memory_limit.or(settings.query_memory_limit));
+        let context = &planner.context;
+        context.check_thread()?;
+        self.cancellers.iter().for_each(|canceller| canceller.watch(context));
+        deadline.into_iter().for_each(|deadline| context.end_by(deadline));
+        self.progress.iter().for_each(|progress| context.report_to(progress));
+        context.check_cancelled()?;
+        Ok(planner)
     }
 }

@@ -11,7 +11,8 @@ use super::running::Running;
 use crate::error::Result;
 use crate::expr::{Zone, format_vector};
 use crate::profile::Profile;
-use crate::runtime::{Context, catch_panic};
+use crate::runtime::{Context, InProcess, Progress, catch_panic};
+use crate::settings::Settings;
 use crate::storage::{CsvEncoder, CsvStyle};
 use crate::vector::{Batch, DataType, Field, Flat, Physical, Scalar, Vector, to_arrow};
 
@@ -34,20 +35,31 @@ pub struct Rows {
     kind: ResultKind,
     fields: Vec<Field>,
     schema: SchemaRef,
-    context: Arc<Context>,
-    /// The statement's query. A command keeps it only for the profile.
-    running: Option<Running>,
+    work: InProcess<Work>,
+    settings: Arc<Settings>,
     /// Rows that the statement made without a query.
     ready: Option<Batch>,
     /// Seconds from the start of the statement to the end of the result, once it has ended.
     ended_at: Option<f64>,
 }
 
+struct Work {
+    /// The statement's query. A command keeps it only for the profile.
+    running: Option<Running>,
+    context: Arc<Context>,
+}
+
+pub(super) fn schema_of(fields: &[Field]) -> SchemaRef {
+    Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect::<Vec<_>>()))
+}
+
 impl Rows {
     fn new(kind: ResultKind, fields: Vec<Field>, context: Arc<Context>, running: Option<Running>) -> Self {
-        let schema = Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect::<Vec<_>>()));
+        let schema = schema_of(&fields);
         let ended_at = (kind == ResultKind::Command).then(|| context.seconds());
-        Self { kind, fields, schema, context, running, ready: None, ended_at }
+        context.progress().filter(|_| ended_at.is_some()).into_iter().for_each(Progress::finish);
+        let settings = Arc::clone(&context.settings);
+        Self { kind, fields, schema, work: InProcess::new(Work { running, context }), settings, ready: None, ended_at }
     }
 
     pub(super) fn of_query(fields: Vec<Field>, context: Arc<Context>, running: Running) -> Self {
@@ -87,7 +99,7 @@ impl Rows {
 
     /// The next batch, with every value as `CAST(value AS VARCHAR)` gives it.
     pub fn next_text(&mut self) -> Result<Option<TextBatch>> {
-        let zone = Zone::named(&self.context.settings.time_zone)?;
+        let zone = Zone::named(&self.settings.time_zone)?;
         let columns = self.next_as(|values, ty| to_arrow(&format_vector(values, ty, &zone)?, &DataType::Text))?;
         Ok(columns.map(|columns| TextBatch { columns: columns.iter().map(|it| it.as_string_view().clone()).collect() }))
     }
@@ -95,7 +107,9 @@ impl Rows {
     /// Writes the remaining rows as CSV, in which NULL is an empty field and an empty text is `""`.
     /// A query's error arrives wrapped in [`io::Error::other`]; if it comes before any row, nothing is written.
     pub fn write_csv(&mut self, mut out: impl io::Write, header: bool) -> io::Result<()> {
-        let encoder = CsvEncoder::new(&self.fields, CsvStyle::default(), &self.context).map_err(io::Error::other)?;
+        let encoder =
+            self.work.get().and_then(|work| CsvEncoder::new(&self.fields, CsvStyle::default(), &work.context));
+        let encoder = encoder.map_err(io::Error::other)?;
         let mut text = Vec::new();
         if header && self.kind != ResultKind::Command {
             encoder.header(&mut text);
@@ -112,7 +126,7 @@ impl Rows {
     }
 
     /// The same rows behind Arrow's reader trait. An error arrives as [`ArrowError::ExternalError`].
-    pub fn into_reader(self) -> impl RecordBatchReader + Send {
+    pub fn into_reader(self) -> impl RecordBatchReader + Send + 'static {
         let schema = self.schema();
         RecordBatchIterator::new(
             self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into()))),
@@ -122,10 +136,11 @@ impl Rows {
 
     /// What the statement has done so far; all of it, once the result has been read to its end.
     pub fn profile(&self) -> Profile {
-        let seconds = self.ended_at.unwrap_or_else(|| self.context.seconds());
-        match &self.running {
-            Some(running) => running.profile(&self.context, seconds),
-            None => Profile::new(&self.context, seconds, String::new(), None),
+        let Ok(Work { running, context }) = self.work.get() else { return Profile::default() };
+        let seconds = self.ended_at.unwrap_or_else(|| context.seconds());
+        match running {
+            Some(running) => running.profile(context, seconds),
+            None => Profile::new(context, seconds, String::new(), None),
         }
     }
 
@@ -144,9 +159,10 @@ impl Rows {
     }
 
     fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let Some(running) = &mut self.running else { return Ok(self.ready.take()) };
+        let Work { running: Some(running), context } = self.work.get_mut()? else { return Ok(self.ready.take()) };
+        context.check_thread()?;
         loop {
-            self.context.check_cancelled()?;
+            context.check_cancelled()?;
             match running.next()? {
                 Some(batch) if batch.rows() == 0 => {}
                 next => return Ok(next),
@@ -160,7 +176,9 @@ impl Rows {
         }
         let next = catch_panic(|| next(self));
         if !matches!(next, Ok(Some(_))) {
-            self.ended_at = Some(self.context.seconds());
+            let context = self.work.get().map(|work| &work.context).ok();
+            self.ended_at = Some(context.map_or(0.0, |context| context.seconds()));
+            context.and_then(|it| it.progress()).filter(|_| next.is_ok()).into_iter().for_each(Progress::finish);
         }
         next
     }

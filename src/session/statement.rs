@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::running::Running;
-use super::{Engine, ResultKind, Rows, tables};
+use super::state::State;
+use super::{ResultKind, Rows, tables};
 use crate::error::{Result, error};
 use crate::plan::Planner;
 use crate::profile::unfinished_plan;
@@ -12,7 +13,7 @@ use crate::settings::{SETTINGS, Setting};
 use crate::sql::Statement;
 use crate::storage::{CatalogEntry, WriteOptions, write_files};
 
-pub fn run(engine: &Engine, statement: Statement, planner: Planner) -> Result<Rows> {
+pub fn run(state: &State, statement: Statement, planner: Planner) -> Result<Rows> {
     let context = Arc::clone(&planner.context);
     let mut finished = None;
     match statement {
@@ -21,7 +22,7 @@ pub fn run(engine: &Engine, statement: Statement, planner: Planner) -> Result<Ro
         }
         Statement::Explain { analyze, json, statement } => {
             let text =
-                if analyze { analyzed(engine, *statement, planner, json) } else { planned(*statement, planner, json) };
+                if analyze { analyzed(state, *statement, planner, json) } else { planned(*statement, planner, json) };
             return Ok(Rows::of_texts(ResultKind::Explain, context, ["plan"], &[[text?]]));
         }
         Statement::ShowSetting { name } => {
@@ -30,24 +31,22 @@ pub fn run(engine: &Engine, statement: Statement, planner: Planner) -> Result<Ro
             return Ok(Rows::of_texts(ResultKind::Query, context, [setting.name], &[[value]]));
         }
         Statement::ShowAll => return Ok(all_settings(context)),
-        Statement::Set { name, value } => engine.set(&name, &value)?,
-        Statement::Reset { name } => engine.configure(|settings| settings.reset(&name))?,
-        Statement::CreateView { name, on_existing, sql, aliases } => {
-            tables::create(engine, &name, on_existing, || Ok(CatalogEntry::View { sql, aliases }))?;
+        Statement::Set { name, value } => state.configure(|settings| settings.set(&name, &value))?,
+        Statement::Reset { name } => state.configure(|settings| settings.reset(&name))?,
+        Statement::CreateView { name, sql, aliases } => {
+            tables::create(state, &name, || Ok(CatalogEntry::View { sql, aliases }))?;
         }
-        Statement::CreateTable { name, on_existing, query, rules } => {
-            tables::create(engine, &name, on_existing, || {
-                let fields = query.fields();
-                let table = finished.insert(Running::prepare(query.plan, planner)?).load(fields)?;
-                Ok(CatalogEntry::Table(Arc::new(table.with_rules(rules))))
-            })?
-        }
+        Statement::CreateTable { name, query, rules } => tables::create(state, &name, || {
+            let fields = query.fields();
+            let table = finished.insert(Running::prepare(query.plan, planner)?).load(fields)?;
+            Ok(CatalogEntry::Table(Arc::new(table.with_rules(rules))))
+        })?,
         Statement::Insert { table, query } => {
             let fields = query.fields();
-            tables::append(engine, &table, &finished.insert(Running::prepare(query.plan, planner)?).load(fields)?)?;
+            tables::append(state, &table, &finished.insert(Running::prepare(query.plan, planner)?).load(fields)?)?;
         }
-        Statement::Drop { names } => tables::remove(engine, &names),
-        Statement::Analyze { table } => tables::analyze(engine, table, &planner)?,
+        Statement::Drop { names } => _ = tables::remove(state, &names),
+        Statement::Analyze { table } => tables::analyze(state, table, &planner)?,
         Statement::Copy { query, path, options } => {
             let (fields, options) = (query.fields(), WriteOptions::new(path, options)?);
             let running = finished.insert(Running::prepare(query.plan, planner)?);
@@ -69,8 +68,8 @@ fn planned(statement: Statement, planner: Planner, json: bool) -> Result<String>
     Ok(if json { serde_json::json!({ "initial_plan": plan }).to_string() } else { unfinished_plan(&plan) })
 }
 
-fn analyzed(engine: &Engine, statement: Statement, planner: Planner, json: bool) -> Result<String> {
-    let mut rows = run(engine, statement, planner)?;
+fn analyzed(state: &State, statement: Statement, planner: Planner, json: bool) -> Result<String> {
+    let mut rows = run(state, statement, planner)?;
     rows.drain()?;
     let profile = rows.profile();
     if json {

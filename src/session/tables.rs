@@ -3,65 +3,66 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Engine;
+use super::state::State;
 use crate::error::{Result, error};
 use crate::plan::{Plan, Planner};
-use crate::sql::{self, OnExisting, Statement};
-use crate::storage::{CatalogEntry, StoredTable, Table};
+use crate::sql::{self, NewName, OnExisting, Query, Statement};
+use crate::storage::{CatalogEntry, StoredTable, StreamTable, Table};
 
-pub fn create(
-    engine: &Engine,
-    name: &str,
-    on_existing: OnExisting,
-    make: impl FnOnce() -> Result<CatalogEntry>,
-) -> Result<()> {
-    if on_existing == OnExisting::Keep && engine.catalog.get(name).is_some() {
+pub fn create(state: &State, new: &NewName, make: impl FnOnce() -> Result<CatalogEntry>) -> Result<()> {
+    let (layer, name) = (state.catalog.layer(new.temporary), &new.name);
+    if new.on_existing == OnExisting::Keep && layer.get(name).is_some() {
         return Ok(());
     }
     let entry = make()?;
-    let _change = engine.catalog_change.lock();
-    match on_existing {
-        OnExisting::Fail => engine.catalog.create(name, entry)?,
-        OnExisting::Replace => engine.catalog.replace(name, entry),
+    match new.on_existing {
+        OnExisting::Fail => state.change(|| layer.create(name, entry))?,
+        OnExisting::Replace => drop(state.change(|| layer.replace(name, entry))),
         // Another thread may have taken the name meanwhile.
-        OnExisting::Keep => drop(engine.catalog.create(name, entry)),
+        OnExisting::Keep => drop(state.change(|| layer.create(name, entry))),
     }
     Ok(())
 }
 
-pub fn append(engine: &Engine, name: &str, more: &StoredTable) -> Result<()> {
-    let _change = engine.catalog_change.lock();
-    let table = match engine.catalog.get(name) {
-        Some(CatalogEntry::Table(table)) if table.fields() == more.fields() => table,
-        _ => return Err(error!(Sql, "the table \"{name}\" was dropped or replaced during the INSERT")),
-    };
-    let Some(stored) = (&*table as &dyn Any).downcast_ref::<StoredTable>() else {
-        return Err(error!(
-            Sql,
-            "\"{name}\" is registered Arrow data; to add rows, first copy it with CREATE TABLE AS"
-        ));
-    };
-    engine.catalog.replace(name, CatalogEntry::Table(Arc::new(stored.followed_by(more))));
-    Ok(())
-}
-
-pub fn remove(engine: &Engine, names: &[String]) {
-    let _change = engine.catalog_change.lock();
-    names.iter().for_each(|name| drop(engine.catalog.remove(name)));
-}
-
-/// Gathers the statistics of a table, of those that a view reads or, with no name, of all.
-pub fn analyze(engine: &Engine, name: Option<String>, planner: &Planner) -> Result<()> {
-    for name in name.map_or_else(|| engine.catalog.names(), |name| vec![name]) {
-        let text = format!("from \"{}\"", name.replace('"', "\"\""));
-        let Statement::Query(query) = sql::bind(&sql::parse(&text)?[0], &engine.catalog, &[], planner)? else {
-            continue;
+pub fn append(state: &State, name: &str, more: &StoredTable) -> Result<()> {
+    state.change(|| {
+        let layer = state.catalog.layer_of(name);
+        let table = match layer.get(name) {
+            Some(CatalogEntry::Table(table)) if table.fields() == more.fields() => table,
+            _ => return Err(error!(Sql, "the table \"{name}\" was dropped or replaced during the INSERT")),
         };
-        let mut tables = Vec::new();
-        query
-            .plan
-            .walk(&mut |node| tables.extend(if let Plan::Scan(scan) = &**node { Some(&scan.table) } else { None }));
-        tables.into_iter().try_for_each(|table| engine.catalog.analyzed.analyze(table, &planner.context))?;
+        let Some(stored) = (&*table as &dyn Any).downcast_ref::<StoredTable>() else {
+            return Err(error!(
+                Sql,
+                "\"{name}\" is registered Arrow data; to add rows, first copy it with CREATE TABLE AS"
+            ));
+        };
+        layer.replace(name, CatalogEntry::Table(Arc::new(stored.followed_by(more))));
+        Ok(())
+    })
+}
+
+/// Gives how many of the names there were.
+pub fn remove(state: &State, names: &[String]) -> usize {
+    state.change(|| names.iter().filter_map(|name| state.catalog.remove(name)).collect::<Vec<_>>()).len()
+}
+
+/// The query that reads all of a table or view.
+pub fn whole(state: &State, name: &str, planner: &Planner) -> Result<Query> {
+    let text = format!("from \"{}\"", name.replace('"', "\"\""));
+    match sql::bind(&sql::parse(&text)?[0], &state.catalog, &[], planner)? {
+        Statement::Query(query) => Ok(query),
+        _ => unreachable!("FROM begins a query"),
+    }
+}
+
+/// Gathers the statistics of a table, of those that a view reads or, with no name, of all. Streams have none.
+pub fn analyze(state: &State, name: Option<String>, planner: &Planner) -> Result<()> {
+    for name in name.map_or_else(|| state.catalog.names(), |name| vec![name]) {
+        let (plan, mut tables) = (whole(state, &name, planner)?.plan, Vec::new());
+        plan.walk(&mut |node| tables.extend(if let Plan::Scan(scan) = &**node { Some(&scan.table) } else { None }));
+        tables.retain(|table| !(&***table as &dyn Any).is::<StreamTable>());
+        tables.into_iter().try_for_each(|table| state.catalog.analyzed.analyze(table, &planner.context))?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod machine;
 mod text;
 
 use std::path::PathBuf;
+use std::sync::{LazyLock, OnceLock};
 
 use crate::error::{Result, error, suggestion};
 use text::{Choice, Count, Flag, Folder, Format, Number, Optional, Size, Units, Zone, choices};
@@ -61,13 +62,13 @@ macro_rules! settings {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Settings {
             $(#[doc = $doc] pub $name: $type,)+
-            /// When the statement began: the one instant that `now()` gives all through it.
-            pub started: jiff::Timestamp,
+            /// The one instant that `now()` gives all through the statement, once it has asked.
+            pub now: OnceLock<jiff::Timestamp>,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($name: $default,)+ started: jiff::Timestamp::UNIX_EPOCH }
+                Self { $($name: $default,)+ now: OnceLock::new() }
             }
         }
 
@@ -103,6 +104,8 @@ settings! {
     pin_workers: bool as Flag = true;
     /// Memory for all queries and loaded tables. By default, 80% of the machine's or the cgroup's.
     memory_limit: usize as Size<MIB> = (machine::memory_bytes() / 5 * 4) >> 20 << 20, ["max_memory"];
+    /// Most of that memory for any one query, which spills to stay within it; `auto` sets no cap.
+    query_memory_limit: Option<usize> as Optional<Size<MIB>> = None;
     /// Folder for spill files. By default, the system's temporary folder.
     temp_dir: PathBuf as Folder = std::env::temp_dir(), ["temp_directory", "spark.local.dir"];
     /// Most bytes of spill files at one time; `auto` sets no cap.
@@ -185,6 +188,9 @@ settings! {
     force_split: bool as Flag = false;
 }
 
+/// The settings that have one value for all sessions of an engine.
+const ENGINE_WIDE: &[&str] = &["threads", "pin_workers", "memory_limit", "temp_dir", "temp_limit"];
+
 /// Names that circulate but are not Spark's, each with the one that was meant.
 const MISTAKEN_NAMES: &[(&str, &str)] = &[
     (adaptive!("skewJoin.skewFactor"), adaptive!("skewJoin.skewedPartitionFactor")),
@@ -212,6 +218,10 @@ impl Setting {
         (self.show)(settings)
     }
 
+    pub fn is_engine_wide(&self) -> bool {
+        ENGINE_WIDE.contains(&self.name)
+    }
+
     fn names(&self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
@@ -225,6 +235,12 @@ impl Settings {
         (setting.parse)(self, text.trim(), units)
             .map_err(|expected| error!(Setting, "cannot set {name} to '{text}': expected {expected}"))?;
         self.apply_if_preset(setting)
+    }
+
+    pub fn take_engine_wide(&mut self, from: &Self) {
+        static ROWS: LazyLock<Vec<&Setting>> =
+            LazyLock::new(|| SETTINGS.iter().filter(|it| it.is_engine_wide()).collect());
+        ROWS.iter().for_each(|setting| (setting.copy)(self, from));
     }
 
     /// Gives one setting its default under the current preset.

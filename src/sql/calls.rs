@@ -86,13 +86,20 @@ impl<'a> Call<'a> {
     }
 }
 
-pub fn no_such_function(name: &str) -> Error {
-    let known = expr::function_names()
+/// The scalar functions that the binder itself spells out.
+const OWN_FUNCTIONS: [&str; 6] = ["date", "struct_pack", "row", "unnest", "grouping", "grouping_id"];
+
+/// Every name that an expression can call; some more than once.
+pub fn built_in_functions() -> impl Iterator<Item = &'static str> {
+    expr::function_names()
         .chain(expr::LAMBDA_FUNCTIONS)
         .chain(aggregate_names())
         .chain(window_function_names())
-        .chain(["unnest"]);
-    error!(Sql, "there is no function \"{name}\"{}", suggestion(name, known))
+        .chain(OWN_FUNCTIONS)
+}
+
+pub fn no_such_function(name: &str) -> Error {
+    error!(Sql, "there is no function \"{name}\"{}", suggestion(name, built_in_functions()))
 }
 
 fn item_type(function: &str, list: &Expr) -> Result<DataType> {
@@ -153,8 +160,8 @@ impl<'a> Binder<'a> {
             return Err(error!(Sql, "{name} is a window function and needs OVER"));
         }
         let takes_lambda = expr::LAMBDA_FUNCTIONS.contains(&name);
-        let own =
-            takes_lambda || matches!(name, "date" | "struct_pack" | "row" | "unnest" | "grouping" | "grouping_id");
+        let registered = self.catalog.function(name);
+        let own = takes_lambda || registered.is_some() || OWN_FUNCTIONS.contains(&name);
         if !own && !expr::function_names().any(|known| known == name) {
             return Err(no_such_function(name));
         }
@@ -174,6 +181,7 @@ impl<'a> Binder<'a> {
             "row" => Self::row(args),
             "unnest" => self.unnest(args),
             "grouping" | "grouping_id" => self.grouping(args),
+            _ if let Some(function) = registered => function.bind(args, self.settings),
             _ => self.call(name, args),
         }
     }

@@ -10,7 +10,7 @@ use super::names::{dotted, place_of_name, same, unqualified};
 use super::parse::{Create, Parsed, Subject, Syntax, parse};
 use super::query::Target;
 use super::scope::{Scope, no_such_column};
-use super::statement::{OnExisting, Query, Statement};
+use super::statement::{NewName, OnExisting, Query, Statement};
 use super::types::bind_type;
 use crate::error::{Result, error};
 use crate::expr::Expr;
@@ -138,14 +138,14 @@ impl<'a> Binder<'a> {
     }
 
     /// The name to create. It is checked here too so that a long query is not run in vain.
-    fn new_name(&self, head: &Create) -> Result<String> {
+    fn new_name(&self, head: &Create) -> Result<NewName> {
         let name = unqualified(&head.name);
         let fault = if head.name.0.len() > 1 && name == dotted(&head.name) {
             error!(Sql, "the only schema is main")
-        } else if head.on_existing == OnExisting::Fail && self.catalog.get(&name).is_some() {
+        } else if head.on_existing == OnExisting::Fail && self.catalog.layer(head.temporary).get(&name).is_some() {
             error!(Sql, "a table or view named \"{name}\" already exists")
         } else {
-            return Ok(name);
+            return Ok(NewName { name, temporary: head.temporary, on_existing: head.on_existing });
         };
         Err(self.at(place_of_name(&head.name), fault))
     }
@@ -155,21 +155,22 @@ impl<'a> Binder<'a> {
             return Err(error!(Sql, "a view cannot have parameters"));
         }
         let name = self.new_name(head)?;
-        if head.on_existing == OnExisting::Replace {
-            if matches!(self.catalog.get(&name), Some(CatalogEntry::Table(_))) {
-                return Err(error!(Sql, "\"{name}\" is a table; drop it before making a view of that name"));
-            }
-            self.whole.views.push(name.clone());
+        let existing = self.catalog.layer(head.temporary).get(&name.name);
+        if head.on_existing == OnExisting::Replace && matches!(existing, Some(CatalogEntry::Table(_))) {
+            return Err(error!(Sql, "\"{}\" is a table; drop it before making a view of that name", name.name));
+        }
+        if head.on_existing != OnExisting::Keep || existing.is_none() {
+            self.whole.views.push(name.name.clone());
         }
         self.query(query).and_then(|plan| self.renamed(plan, alias_names(head)))?;
-        Ok(Statement::CreateView { name, on_existing: head.on_existing, sql: sql.into(), aliases: alias_names(head) })
+        Ok(Statement::CreateView { name, sql: sql.into(), aliases: alias_names(head) })
     }
 
     fn create_table_as(&mut self, head: &Create, query: &'a ast::Query) -> Result<Statement> {
         let name = self.new_name(head)?;
         let query = self.query(query).and_then(|plan| self.stored(plan, alias_names(head)))?;
         let rules = vec![ColumnRule::default(); query.names.len()];
-        Ok(Statement::CreateTable { name, on_existing: head.on_existing, query, rules })
+        Ok(Statement::CreateTable { name, query, rules })
     }
 
     fn create_table(&mut self, head: &Create, definitions: &'a [ast::ColumnDef]) -> Result<Statement> {
@@ -181,7 +182,7 @@ impl<'a> Binder<'a> {
         };
         let (columns, rules) = definitions.iter().map(column).collect::<Result<_>>()?;
         let query = self.result(Arc::new(Plan::Values { columns, rows: Vec::new() }))?;
-        Ok(Statement::CreateTable { name, on_existing: head.on_existing, query, rules })
+        Ok(Statement::CreateTable { name, query, rules })
     }
 
     fn column_definition(&mut self, definition: &'a ast::ColumnDef) -> Result<(Column, ColumnRule)> {

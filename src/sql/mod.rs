@@ -33,8 +33,9 @@ mod tokens;
 mod types;
 mod window;
 
+pub use calls::built_in_functions;
 pub use commands::bind;
 pub use limits::MAX_STATEMENT_BYTES;
 pub use parse::{Parsed, parse};
-pub use statement::{OnExisting, Statement};
+pub use statement::{NewName, OnExisting, Query, Statement};
 pub use text::statement_end;

@@ -75,6 +75,7 @@ pub(super) enum Syntax {
 #[derive(Debug)]
 pub(super) struct Create {
     pub name: ObjectName,
+    pub temporary: bool,
     pub on_existing: OnExisting,
     pub aliases: Vec<Ident>,
 }
@@ -279,15 +280,15 @@ impl<'a> Reader<'a> {
 
     fn create(&mut self) -> Read<Syntax> {
         let replace = self.parser.parse_keywords(&[K::OR, K::REPLACE]);
-        // Every table lasts only as long as its engine.
-        _ = self.parser.parse_one_of_keywords(&[K::TEMP, K::TEMPORARY]);
+        let temporary = self.parser.parse_one_of_keywords(&[K::TEMP, K::TEMPORARY]).is_some();
         let view = self.view_or_table()?;
         let on_existing = match replace {
             true => OnExisting::Replace,
             false if self.parser.parse_keywords(&[K::IF, K::NOT, K::EXISTS]) => OnExisting::Keep,
             false => OnExisting::Fail,
         };
-        let head = Create { name: self.parser.parse_object_name(false)?, on_existing, aliases: self.names()? };
+        let head =
+            Create { name: self.parser.parse_object_name(false)?, temporary, on_existing, aliases: self.names()? };
         if !view && head.aliases.is_empty() && self.parser.peek_token_ref().token == Token::LParen {
             let place = self.place();
             let (columns, constraints) = self.parser.parse_columns()?;

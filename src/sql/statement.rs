@@ -25,6 +25,15 @@ pub enum OnExisting {
     Keep,
 }
 
+/// The name that CREATE makes.
+#[derive(Clone, Debug)]
+pub struct NewName {
+    pub name: String,
+    /// Only its session sees it.
+    pub temporary: bool,
+    pub on_existing: OnExisting,
+}
+
 #[derive(Clone, Debug)]
 pub enum Statement {
     /// Also DESCRIBE, SUMMARIZE and SHOW TABLES.
@@ -37,15 +46,13 @@ pub enum Statement {
     },
     /// `sql` is the text of the query, and `aliases` rename its first columns.
     CreateView {
-        name: String,
-        on_existing: OnExisting,
+        name: NewName,
         sql: String,
         aliases: Vec<String>,
     },
     /// A table declared by its columns has a query with no rows. `rules` has one entry for each column.
     CreateTable {
-        name: String,
-        on_existing: OnExisting,
+        name: NewName,
         query: Query,
         rules: Vec<ColumnRule>,
     },

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
 
 use super::parts::{Parts, PartsTable, RowCounts};
 use super::{Table, unique_names};
@@ -24,10 +24,7 @@ impl ArrowTable {
     /// Shares the batches' buffers.
     #[expect(clippy::new_ret_no_self, reason = "the batches are only of use as a table")]
     pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Arc<dyn Table>> {
-        let types = |schema: &Schema| schema.fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>();
-        if let Some(odd) = batches.iter().position(|batch| types(batch.schema_ref()) != types(&schema)) {
-            return Err(error!(Value, "record batch {} does not have the columns of the table's schema", odd + 1));
-        }
+        batches.iter().try_for_each(|batch| check_columns(batch, schema.fields().iter().map(|field| &**field)))?;
         let parts = batches.iter().flat_map(|batch| {
             let rows = batch.num_rows();
             (0..rows).step_by(PART_ROWS).map(move |first| batch.slice(first, PART_ROWS.min(rows - first)))
@@ -36,6 +33,15 @@ impl ArrowTable {
         let rows = batches.iter().map(RecordBatch::num_rows).collect();
         Ok(PartsTable::shared(fields_of(&schema)?, Self { batches, rows }))
     }
+}
+
+pub fn check_columns<'a>(batch: &RecordBatch, expected: impl Iterator<Item = &'a ArrowField> + Clone) -> Result<()> {
+    let (found, expected) = (batch.columns().iter().map(|it| it.data_type()), expected.map(ArrowField::data_type));
+    if found.clone().eq(expected.clone()) {
+        return Ok(());
+    }
+    let [found, expected] = [Vec::from_iter(found), Vec::from_iter(expected)];
+    Err(error!(Value, "a record batch has columns of the types {found:?}, where the schema calls for {expected:?}"))
 }
 
 pub fn fields_of(schema: &Schema) -> Result<Vec<Field>> {

@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 
 use super::{Analyzed, ReadOptions, Table};
 use crate::error::{Result, error};
+use crate::expr::UserFunction;
 
 /// What a name stands for.
 #[derive(Clone, Debug)]
@@ -24,14 +25,73 @@ pub enum CatalogEntry {
     },
 }
 
+/// One session's names: its temporary ones, which hide those of the engine.
 #[derive(Debug, Default)]
 pub struct Catalog {
-    /// By lower-case name.
-    entries: RwLock<BTreeMap<String, (String, CatalogEntry)>>,
+    temporary: Layer,
+    shared: Arc<Layer>,
     pub analyzed: Arc<Analyzed>,
 }
 
+/// Both maps are by lower-case name.
+#[derive(Debug, Default)]
+pub struct Layer {
+    entries: RwLock<BTreeMap<String, (String, CatalogEntry)>>,
+    functions: RwLock<BTreeMap<String, Arc<UserFunction>>>,
+}
+
 impl Catalog {
+    /// The same engine's names, with no temporary ones.
+    pub fn for_session(&self) -> Self {
+        Self { temporary: Layer::default(), shared: Arc::clone(&self.shared), analyzed: Arc::clone(&self.analyzed) }
+    }
+
+    pub fn layer(&self, temporary: bool) -> &Layer {
+        if temporary { &self.temporary } else { &self.shared }
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        [&self.temporary, &*self.shared].into_iter()
+    }
+
+    /// The layer that gives the name its meaning, if any does.
+    pub fn layer_of(&self, name: &str) -> &Layer {
+        self.layer(self.temporary.get(name).is_some())
+    }
+
+    pub fn get(&self, name: &str) -> Option<CatalogEntry> {
+        self.layers().find_map(|layer| layer.get(name))
+    }
+
+    /// Drops the name, and returns what it stood for.
+    pub fn remove(&self, name: &str) -> Option<CatalogEntry> {
+        self.layers().find_map(|layer| layer.entries.write().remove(&name.to_lowercase())).map(|(_, entry)| entry)
+    }
+
+    /// Every name, in alphabetical order.
+    pub fn names(&self) -> Vec<String> {
+        let mut names = BTreeMap::new();
+        for layer in [&*self.shared, &self.temporary] {
+            names.extend(layer.entries.read().iter().map(|(key, (name, _))| (key.clone(), name.clone())));
+        }
+        names.into_values().collect()
+    }
+
+    /// `name` is in lower case.
+    pub fn function(&self, name: &str) -> Option<Arc<UserFunction>> {
+        self.layers().find_map(|layer| layer.functions.read().get(name).cloned())
+    }
+
+    pub fn remove_function(&self, name: &str) -> Option<Arc<UserFunction>> {
+        self.layers().find_map(|layer| layer.functions.write().remove(&name.to_lowercase()))
+    }
+
+    pub fn function_names(&self) -> Vec<String> {
+        self.layers().flat_map(|layer| Vec::from_iter(layer.functions.read().keys().cloned())).collect()
+    }
+}
+
+impl Layer {
     pub fn get(&self, name: &str) -> Option<CatalogEntry> {
         self.entries.read().get(&name.to_lowercase()).map(|(_, entry)| entry.clone())
     }
@@ -46,19 +106,14 @@ impl Catalog {
         Ok(())
     }
 
-    /// Creates the name, or gives it a new meaning.
-    pub fn replace(&self, name: &str, entry: CatalogEntry) {
-        self.entries.write().insert(name.to_lowercase(), (name.to_owned(), entry));
+    /// Creates the name, or gives it a new meaning and returns the old.
+    pub fn replace(&self, name: &str, entry: CatalogEntry) -> Option<CatalogEntry> {
+        self.entries.write().insert(name.to_lowercase(), (name.to_owned(), entry)).map(|(_, old)| old)
     }
 
-    /// Drops the name, and returns what it stood for.
-    pub fn remove(&self, name: &str) -> Option<CatalogEntry> {
-        self.entries.write().remove(&name.to_lowercase()).map(|(_, entry)| entry)
-    }
-
-    /// Every name, in alphabetical order.
-    pub fn names(&self) -> Vec<String> {
-        self.entries.read().values().map(|(name, _)| name.clone()).collect()
+    /// Returns the function that it displaces.
+    pub fn add_function(&self, function: Arc<UserFunction>) -> Option<Arc<UserFunction>> {
+        self.functions.write().insert(function.name.clone(), function)
     }
 }
 
@@ -70,9 +125,16 @@ mod tests {
     fn names_match_in_any_case() {
         let view = |sql: &str| CatalogEntry::View { sql: sql.into(), aliases: Vec::new() };
         let catalog = Catalog::default();
-        catalog.create("Trips", view("select 1")).unwrap();
-        assert!(catalog.create("TRIPS", view("select 2")).unwrap_err().to_string().contains("\"Trips\" already"));
-        catalog.replace("tRips", view("select 3"));
+        catalog.layer(false).create("Trips", view("select 1")).unwrap();
+        assert!(
+            catalog
+                .layer(false)
+                .create("TRIPS", view("select 2"))
+                .unwrap_err()
+                .to_string()
+                .contains("\"Trips\" already")
+        );
+        catalog.layer(false).replace("tRips", view("select 3"));
         assert!(matches!(catalog.get("trips"), Some(CatalogEntry::View { sql, .. }) if sql == "select 3"));
         assert_eq!(catalog.names(), ["tRips"]);
         assert!(catalog.remove("TRIPS").is_some() && catalog.get("trips").is_none());

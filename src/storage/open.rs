@@ -35,6 +35,10 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("read_ipc", Function::Read(Format::Arrow)),
 ];
 
+pub fn table_function_names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().map(|(name, _)| *name)
+}
+
 /// The table that a function in FROM makes of its arguments, which are constants.
 pub fn table_function(
     name: &str,
@@ -44,7 +48,7 @@ pub fn table_function(
     context: &Arc<Context>,
 ) -> Result<Arc<dyn Table>> {
     let Some(&(name, function)) = FUNCTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
-        let near = suggestion(name, FUNCTIONS.iter().map(|(name, _)| *name));
+        let near = suggestion(name, table_function_names());
         return Err(error!(Sql, "there is no table function \"{name}\"{near}"));
     };
     if args.iter().chain(named.iter().map(|(_, value)| value)).any(|arg| !arg.columns().is_empty()) {

@@ -39,6 +39,9 @@ pub struct ScanRequest {
     pub filters: Vec<Expr>,
 }
 
+/// Morsels in turns: the query's own thread asks for each turn once the one before has been read.
+pub type Waves = Box<dyn Iterator<Item = Result<Vec<Box<dyn Morsel>>>> + Send>;
+
 /// A source of rows, as it stands for one statement.
 pub trait Table: Any + Send + Sync + Debug {
     fn fields(&self) -> &[Field];
@@ -58,4 +61,9 @@ pub trait Table: Any + Send + Sync + Debug {
 
     /// The morsels that together yield the requested rows, in the table's order.
     fn scan(self: Arc<Self>, request: ScanRequest, context: &Arc<Context>) -> Result<Vec<Box<dyn Morsel>>>;
+
+    /// The same morsels as queries take them, so that a table need not know them all at once.
+    fn waves(self: Arc<Self>, request: ScanRequest, context: Arc<Context>) -> Waves {
+        Box::new(std::iter::once_with(move || self.scan(request, &context)))
+    }
 }

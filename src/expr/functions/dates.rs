@@ -377,6 +377,6 @@ pub fn age(later: i64, earlier: i64) -> Option<Span> {
 }
 
 fn now(c: &Call, ty: &DataType) -> Result<Expr> {
-    let micros = c.settings.started.as_microsecond();
+    let micros = c.settings.now.get_or_init(jiff::Timestamp::now).as_microsecond();
     cast(Expr::literal(Scalar::Int(micros.into()), TimestampTz), ty, c.settings)
 }

@@ -4,6 +4,7 @@
 mod admission;
 mod arena;
 mod buffer;
+mod holders;
 mod janitor;
 mod pool;
 mod ranges;
@@ -21,7 +22,8 @@ pub(super) use janitor::Janitor;
 pub(super) use pool::MemoryPool;
 
 use super::{Counter, Counters};
-use crate::error::Result;
+use crate::error::{Result, error};
+use holders::Holders;
 
 /// Holds reserved memory that it can move to disk when any statement needs room.
 pub trait Evictable: Send + Sync {
@@ -41,15 +43,42 @@ struct Account {
     counters: Counters,
     used: AtomicUsize,
     peak: AtomicUsize,
+    /// The most that the statement may reserve, and its holders, which it evicts to stay within that.
+    cap: Option<(usize, Holders)>,
+}
+
+impl Account {
+    /// Counts `more` as used, and gives the new total.
+    fn charge(&self, consumer: &str, more: usize) -> Result<usize> {
+        let Some((cap, holders)) = &self.cap else {
+            return Ok(self.used.fetch_add(more, Relaxed).saturating_add(more));
+        };
+        let mut total = 0;
+        let within_cap = || {
+            let grown = |used: usize| used.checked_add(more).filter(|total| total <= cap);
+            self.used.fetch_update(Relaxed, Relaxed, grown).map(|used| total = used + more).is_ok()
+        };
+        if more <= *cap && holders.evict_until(within_cap, || self.counters.add(Counter::Evictions, 1))? {
+            return Ok(total);
+        }
+        let [wanted, used, cap] = [more, self.used.load(Relaxed), *cap].map(|bytes| format_bytes(bytes as u64));
+        Err(error!(
+            OutOfMemory,
+            "out of memory: {consumer} needs {wanted} more, and the query has {used} of its query_memory_limit of \
+             {cap} in use; raise that, or lower threads"
+        ))
+    }
 }
 
 impl Memory {
-    pub(super) fn new(pool: Arc<MemoryPool>, counters: Counters) -> Self {
-        Self(Arc::new(Account { pool, counters, used: AtomicUsize::new(0), peak: AtomicUsize::new(0) }))
+    pub(super) fn new(pool: Arc<MemoryPool>, counters: Counters, cap: Option<usize>) -> Self {
+        let cap = cap.map(|bytes| (bytes, Holders::default()));
+        Self(Arc::new(Account { pool, counters, used: AtomicUsize::new(0), peak: AtomicUsize::new(0), cap }))
     }
 
+    /// The engine's limit, or the statement's if that is less.
     pub fn limit(&self) -> usize {
-        self.0.pool.limit()
+        self.0.pool.limit().min(self.0.cap.as_ref().map_or(usize::MAX, |(cap, _)| *cap))
     }
 
     /// Bytes reserved by all statements and loaded tables.
@@ -59,22 +88,25 @@ impl Memory {
 
     /// Used bytes that no eviction can free.
     pub fn pinned(&self) -> usize {
-        self.used().saturating_sub(self.0.pool.evictable_bytes())
+        self.used().saturating_sub(self.0.pool.holders.evictable_bytes())
     }
 
     /// The part of the limit by which a query sizes its buffers: all of it, unless others are running too.
     pub fn share(&self) -> usize {
-        self.limit() / self.0.pool.gate.inside().max(1)
+        self.limit().min(self.0.pool.limit() / self.0.pool.gate.inside().max(1))
     }
 
     /// As much of that as nobody has pinned.
     pub fn unpinned_share(&self) -> usize {
-        self.share().min(self.limit().saturating_sub(self.pinned()))
+        let own_pinned = |holders: &Holders| self.0.used.load(Relaxed).saturating_sub(holders.evictable_bytes());
+        let under_cap =
+            self.0.cap.as_ref().map_or(usize::MAX, |(cap, holders)| cap.saturating_sub(own_pinned(holders)));
+        self.share().min(under_cap).min(self.0.pool.limit().saturating_sub(self.pinned()))
     }
 
     /// Waits until the limit has `least_bytes` for this query and for each that is running.
     pub(super) fn admit(&self, least_bytes: usize, check_cancelled: impl Fn() -> Result<()>) -> Result<Admission> {
-        self.0.pool.gate.enter(self.limit() / least_bytes, check_cancelled)
+        self.0.pool.gate.enter(self.0.pool.limit() / least_bytes, check_cancelled)
     }
 
     /// The most that this statement has had reserved.
@@ -105,7 +137,8 @@ impl Memory {
 
     /// Lets every statement evict from `holder` for as long as it lives.
     pub fn register(&self, holder: Weak<dyn Evictable>) {
-        self.0.pool.register(holder);
+        self.0.cap.iter().for_each(|(_, own)| own.register(holder.clone()));
+        self.0.pool.holders.register(holder);
     }
 
     fn empty_reservation(&self, consumer: &'static str) -> Reservation {
@@ -138,8 +171,12 @@ impl Reservation {
 
     fn grow_to(&mut self, bytes: usize) -> Result<()> {
         let (account, more) = (&self.account, bytes - self.bytes);
-        account.pool.acquire(self.consumer, more, || account.counters.add(Counter::Evictions, 1))?;
-        account.peak.fetch_max(account.used.fetch_add(more, Relaxed) + more, Relaxed);
+        let total = account.charge(self.consumer, more)?;
+        if let Err(error) = account.pool.acquire(self.consumer, more, || account.counters.add(Counter::Evictions, 1)) {
+            account.used.fetch_sub(more, Relaxed);
+            return Err(error);
+        }
+        account.peak.fetch_max(total.min(account.pool.used()), Relaxed);
         self.bytes = bytes;
         Ok(())
     }

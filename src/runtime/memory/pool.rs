@@ -2,15 +2,16 @@
 //! Invariant: a reservation never takes `used` past the limit, and no holder is called with the ledger locked.
 
 use std::cmp::Reverse;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use super::admission::Gate;
 use super::arena::{Arena, HUGE_PAGE};
+use super::format_bytes;
+use super::holders::Holders;
 use super::janitor::Activity;
-use super::{Evictable, format_bytes};
 use crate::error::{Error, Result, error};
 
 /// Arenas grow by whole huge pages, so trimming to the very limit would give back what was just taken.
@@ -23,10 +24,7 @@ pub struct MemoryPool {
     /// Changed only with the ledger locked.
     used: AtomicUsize,
     ledger: Mutex<Vec<(&'static str, usize)>>,
-    holders: Mutex<Vec<Weak<dyn Evictable>>>,
-    /// Shared by evictions in flight; taking it alone waits for them.
-    evicting: RwLock<()>,
-    evictions: AtomicUsize,
+    pub(super) holders: Holders,
     /// One for each NUMA node.
     pub(super) arenas: Vec<Arena>,
     pub(super) activity: Activity,
@@ -40,9 +38,7 @@ impl MemoryPool {
             limit: AtomicUsize::new(limit),
             used: AtomicUsize::new(0),
             ledger: Mutex::default(),
-            holders: Mutex::default(),
-            evicting: RwLock::default(),
-            evictions: AtomicUsize::new(0),
+            holders: Holders::default(),
             arenas: (0..node_count).map(|_| Arena::default()).collect(),
             activity: Activity::default(),
             gate: Arc::default(),
@@ -66,7 +62,7 @@ impl MemoryPool {
     /// Evicts down to a lower limit, or refuses it.
     pub fn set_limit(&self, limit: usize) -> Result<()> {
         while self.used() > limit {
-            if !self.evict_one()? {
+            if !self.holders.evict_one()? {
                 let (limit, holders) = (format_bytes(limit as u64), self.largest_consumers());
                 return Err(error!(OutOfMemory, "cannot lower memory_limit to {limit}: more is in use{holders}"));
             }
@@ -80,27 +76,14 @@ impl MemoryPool {
         // A failure to spill matters only if the hard limit then calls for it.
         while self.used().saturating_add(bytes) > self.soft_limit()
             && bytes <= self.limit()
-            && self.evict_one().unwrap_or(false)
+            && self.holders.evict_one().unwrap_or(false)
         {
             on_eviction();
         }
-        // The count of evictions when this thread last found nothing to evict.
-        let mut exhausted_at = None;
-        while !self.try_acquire(consumer, bytes) {
-            if bytes > self.limit() {
-                return Err(self.shortage(consumer, bytes));
-            }
-            if self.evict_one()? {
-                on_eviction();
-                continue;
-            }
-            drop(self.evicting.write());
-            let evictions = Some(self.evictions.load(SeqCst));
-            if std::mem::replace(&mut exhausted_at, evictions) == evictions {
-                return Err(self.shortage(consumer, bytes));
-            }
+        if bytes <= self.limit() && self.holders.evict_until(|| self.try_acquire(consumer, bytes), on_eviction)? {
+            return Ok(());
         }
-        Ok(())
+        Err(self.shortage(consumer, bytes))
     }
 
     fn try_acquire(&self, consumer: &'static str, bytes: usize) -> bool {
@@ -122,36 +105,6 @@ impl MemoryPool {
         if let Some((_, held)) = ledger.iter_mut().find(|(name, _)| *name == consumer) {
             *held -= bytes;
         }
-    }
-
-    pub(super) fn register(&self, holder: Weak<dyn Evictable>) {
-        let mut holders = self.holders.lock();
-        if holders.len() == holders.capacity() {
-            holders.retain(|holder| holder.strong_count() > 0);
-        }
-        holders.push(holder);
-    }
-
-    fn live_holders(&self) -> Vec<Arc<dyn Evictable>> {
-        self.holders.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-
-    pub(super) fn evictable_bytes(&self) -> usize {
-        self.live_holders().iter().map(|holder| holder.evictable_bytes()).sum()
-    }
-
-    /// Evicts one piece from the largest holder that has one.
-    fn evict_one(&self) -> Result<bool> {
-        let _in_flight = self.evicting.read();
-        let mut holders = self.live_holders();
-        holders.sort_by_cached_key(|holder| Reverse(holder.evictable_bytes()));
-        for holder in holders {
-            if holder.evict()? {
-                self.evictions.fetch_add(1, SeqCst);
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// Gives freed memory back to the system, as far as it and the reserved memory together pass the limit.
