@@ -38,7 +38,7 @@ pub use arrow;
 pub use adaptive::OperatorProfile;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use profile::Profile;
-pub use runtime::{Decision, Progress, StageRecord, TaskRecord};
+pub use runtime::{Decision, Progress, StageRecord, TaskRecord, Usage};
 pub use session::{
     BatchStream, Canceller, Engine, Prepared, Query, ResultKind, Rows, ScalarFunction, Session, SettingInfo,
     Statements, TextBatch, Value,

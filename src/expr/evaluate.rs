@@ -8,6 +8,7 @@ use arrow::buffer::BooleanBuffer;
 
 use super::{Expr, Function, Op, arithmetic};
 use crate::error::Result;
+use crate::runtime::check_cancelled;
 use crate::vector::{Batch, Flat, Scalar, Shape, Vector, mask};
 
 impl Expr {
@@ -64,6 +65,7 @@ pub fn evaluate_all(exprs: &[Expr], batch: &Batch) -> Result<Vec<Vector>> {
 }
 
 fn call(function: &Function, args: &[Vector], rows: usize) -> Result<Vector> {
+    check_cancelled()?;
     if function.volatile { (function.kernel)(&flatten(args), rows) } else { on_entries(args, rows, &function.kernel) }
 }
 

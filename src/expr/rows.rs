@@ -6,6 +6,7 @@ use arrow::array::NullBufferBuilder;
 use arrow::buffer::NullBuffer;
 
 use crate::error::{Result, error};
+use crate::runtime::check_cancelled;
 use crate::vector::{
     DataType, Flat, Int, Interval, Lists, MAX_TEXT_BYTES, Physical, TextBuilder, Values, Vector, with_ints,
 };
@@ -53,6 +54,7 @@ impl<'a> Rows<'a> {
     pub fn build(&self, physical: Physical, compute: &dyn Fn(Row, &mut Builder) -> Result<()>) -> Result<Vector> {
         let mut builder = Builder::new(physical, self.len);
         for index in 0..self.len {
+            check_now_and_then(index)?;
             if self.is_valid(index) { compute(self.row(index), &mut builder)? } else { builder.push_null() }
         }
         Ok(builder.finish())
@@ -63,6 +65,7 @@ impl<'a> Rows<'a> {
         let mut items = Builder::new(ty.item().expect("the type is a list").physical(), self.len);
         let mut lengths = Vec::with_capacity(self.len);
         for index in 0..self.len {
+            check_now_and_then(index)?;
             let before = items.nulls.len();
             if self.is_valid(index) {
                 compute(self.row(index), &mut items)?;
@@ -71,6 +74,11 @@ impl<'a> Rows<'a> {
         }
         Lists::new(lengths, items.finish(), self.nulls.clone())?.into_vector(ty)
     }
+}
+
+/// A row of long values can take milliseconds, so a batch of them is too long a wait for a cancellation.
+fn check_now_and_then(row: usize) -> Result<()> {
+    if row.is_multiple_of(8) { check_cancelled() } else { Ok(()) }
 }
 
 /// The arguments of one row, by position.

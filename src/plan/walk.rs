@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Column, Join, JoinKind, Plan, PlanRef, Window};
 use crate::expr::{ColumnId, CompareOp, Expr, Op};
+use crate::runtime::unwind_if_cancelled;
 
 pub(super) type ColumnSet = hashbrown::HashSet<ColumnId>;
 pub(super) type ColumnMap<T> = hashbrown::HashMap<ColumnId, T>;
@@ -132,6 +133,7 @@ impl Plan {
 
     /// This node over the results of `rewrite`; the very same node if they are its inputs.
     pub fn map_inputs(self: &Arc<Self>, mut rewrite: impl FnMut(&PlanRef) -> PlanRef) -> PlanRef {
+        unwind_if_cancelled();
         let old = self.inputs();
         let new: Vec<_> = old.iter().map(|input| rewrite(input)).collect();
         if old.iter().zip(&new).all(|(old, new)| Arc::ptr_eq(old, new)) { self.clone() } else { self.with_inputs(new) }

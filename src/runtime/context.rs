@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::job::{JobState, cancellation};
+use super::checkpoint::{attending, inject_into_step};
+use super::job::JobState;
 use super::memory::{Admission, MemoryPool};
 use super::record::Run;
 use super::this_thread::{self, Mode};
@@ -56,16 +57,18 @@ impl Context {
     /// Fails the running stages and all later ones. Each task stops at the end of its current step.
     pub fn cancel(&self) {
         self.run.cancelled.store(true, SeqCst);
-        if self.process.check().is_err() {
-            return;
-        }
-        for job in self.workers.scheduler.jobs_of(&self.run) {
-            job.abort(Some(cancellation()));
+        if self.process.check().is_ok() {
+            self.workers.scheduler.cancel(&self.run);
         }
     }
 
+    /// Does the caller's part of the statement's work, so that it can be cancelled and a panic fails only the statement.
+    pub fn attend<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        attending(&self.run, || catch_panic(work))
+    }
+
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.run.cancelled.load(SeqCst) { Err(cancellation()) } else { self.run.check_deadline() }
+        self.run.check_cancelled()
     }
 
     /// Makes the statement fail once `deadline` has passed.
@@ -114,10 +117,11 @@ impl Context {
         // Inside a task, the time already belongs to that task.
         let stage = (!in_task && !items.is_empty()).then(|| self.run.begin_stage(stage));
         let run_one = |item| {
+            inject_into_step(&self.run, &self.workers.scheduler);
             self.check_cancelled()?;
             let Some(stage) = stage else { return f(item) };
             let mut record = None;
-            let result = self.run.timed(&mut record, 0, || catch_panic(|| f(item)));
+            let result = self.run.timed(&mut record, 0, || self.attend(|| f(item)));
             self.run.end_task(stage, record);
             result
         };

@@ -21,6 +21,8 @@ counters! {
     TasksOnOwnNode = "tasks_on_own_node",
     TasksOnOtherNode = "tasks_on_other_node",
 
+    FaultsInjected = "faults_injected",
+
     // Memory.
     BufferBytesReused = "buffer_bytes_reused",
     BufferBytesFresh = "buffer_bytes_fresh",

@@ -1,5 +1,6 @@
 //! Workers, tasks, memory and counters: what runs a statement, knowing nothing of data types or SQL.
 
+mod checkpoint;
 mod context;
 mod counters;
 mod in_process;
@@ -22,11 +23,12 @@ mod worker;
 
 use std::sync::Arc;
 
+pub use checkpoint::{check_cancelled, inject, unwind_if_cancelled};
 pub use context::Context;
 pub use counters::{Counter, Counters};
 pub use in_process::{InProcess, Process};
 pub use job::Job;
-pub use memory::{Evictable, Memory, PoolBuffer, Reservation, format_bytes};
+pub use memory::{Evictable, Memory, PoolBuffer, Reservation, Usage, format_bytes};
 pub use per_worker::PerWorker;
 pub use progress::Progress;
 pub use record::{Decision, StageRecord, TaskRecord};
@@ -65,6 +67,10 @@ impl Runtime {
         self.pool.set_limit(settings.memory_limit)?;
         self.workers = workers;
         Ok(())
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.pool.usage()
     }
 
     /// The context of one new statement.

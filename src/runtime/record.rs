@@ -1,7 +1,7 @@
 //! The record of a statement's run: its stages, tasks and decisions, and whether it was cancelled.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Counters, os};
 use crate::error::{Result, error};
-use crate::settings::Settings;
+use crate::settings::{Fault, Settings};
 
 /// A set of tasks that were started together.
 #[derive(Clone, Debug, Serialize)]
@@ -52,6 +52,8 @@ pub(super) struct Run {
     pub force_split: bool,
     pub cancelled: AtomicBool,
     pub deadline: OnceLock<Instant>,
+    pub fault: Option<Fault>,
+    pub fault_passages: AtomicU64,
     pub counters: Counters,
     pub stages: Mutex<Vec<StageRecord>>,
     pub decisions: Mutex<Vec<Decision>>,
@@ -65,6 +67,8 @@ impl Run {
             force_split: settings.force_split,
             cancelled: AtomicBool::new(false),
             deadline: OnceLock::new(),
+            fault: settings.fault,
+            fault_passages: AtomicU64::new(0),
             counters: Counters::default(),
             stages: Mutex::default(),
             decisions: Mutex::default(),

@@ -9,7 +9,7 @@ use crossbeam::deque::{Steal, Stealer};
 use crossbeam::utils::CachePadded;
 use parking_lot::{Condvar, Mutex, RwLock};
 
-use super::job::{Entry, JobState};
+use super::job::{Entry, JobState, cancellation};
 use super::record::Run;
 
 /// How long an idle worker stays awake. It spans the usual gap between two stages, which then costs no wake-up.
@@ -53,8 +53,10 @@ impl Scheduler {
         self.jobs.write().retain(|other| !std::ptr::eq(&**other, job));
     }
 
-    pub fn jobs_of(&self, run: &Arc<Run>) -> Vec<Arc<JobState>> {
-        self.jobs.read().iter().filter(|job| Arc::ptr_eq(&job.run, run)).cloned().collect()
+    pub fn cancel(&self, run: &Arc<Run>) {
+        run.cancelled.store(true, SeqCst);
+        let jobs: Vec<_> = self.jobs.read().iter().filter(|job| Arc::ptr_eq(&job.run, run)).cloned().collect();
+        jobs.iter().for_each(|job| job.abort(Some(cancellation())));
     }
 
     /// Takes a task from the first job that has one for `node`, starting at `turn`, which moves to that job.

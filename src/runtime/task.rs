@@ -33,8 +33,10 @@ pub enum Step {
 
 /// Turns a panic in `work` into an error, so that a bug fails one statement and no more.
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|panic| Err(error!(Internal, "internal error, please report it: {}", message_of(&*panic))))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| match panic.downcast::<Error>() {
+        Ok(cancellation) => Err(*cancellation),
+        Err(panic) => Err(error!(Internal, "internal error, please report it: {}", message_of(&*panic))),
+    })
 }
 
 /// Runs the user's own code, which `culprit` names, so that its error or panic fails one statement and no more.

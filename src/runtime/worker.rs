@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use core_affinity::CoreId;
 use crossbeam::deque;
 
+use super::checkpoint::{attending, inject_into_step};
 use super::job::Entry;
 use super::scheduler::Scheduler;
 use super::this_thread::{self, Mode};
@@ -129,7 +130,7 @@ impl Worker {
         let mut record = entry.record;
         let last_step = job.run.timed(&mut record, self.index, || {
             let mode = Mode { simd: job.run.simd, in_task: true };
-            this_thread::in_mode(mode, || catch_panic(|| self.run_steps(&mut entry)))
+            this_thread::in_mode(mode, || attending(&job.run, || catch_panic(|| self.run_steps(&mut entry))))
         });
         entry.record = record;
         match last_step {
@@ -150,6 +151,7 @@ impl Worker {
                 self.share(entry);
             }
             entry.job.run.check_deadline()?;
+            inject_into_step(&entry.job.run, &self.scheduler);
             let step = entry.task.step()?;
             if !matches!(step, Step::More) || entry.job.is_aborted() {
                 return Ok(step);

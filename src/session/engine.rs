@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::state::State;
 use super::{Prepared, Query, Rows};
 use crate::error::Result;
-use crate::runtime::InProcess;
+use crate::runtime::{InProcess, Usage};
 use crate::settings::Settings;
 
 /// A SQL engine with its own workers, memory limit and tables.
@@ -32,6 +32,11 @@ impl Engine {
 
     fn start(settings: Settings) -> Result<Self> {
         Ok(Self(Session(Arc::new(InProcess::new(State::start(settings)?)))))
+    }
+
+    /// The memory and the spill files that the engine holds now.
+    pub fn usage(&self) -> Usage {
+        self.state().map(State::usage).unwrap_or_default()
     }
 
     /// Opens another session, which begins with the settings that the engine has now.

@@ -96,7 +96,8 @@ impl Query {
     fn run_all(&self, state: &State, statements: &[Parsed], deadline: Option<Instant>) -> Result<Rows> {
         let start = |parsed, parameters| {
             let planner = self.planner(state, deadline)?;
-            statement::run(state, sql::bind(parsed, &state.catalog, parameters, &planner)?, planner)
+            let context = Arc::clone(&planner.context);
+            context.attend(|| statement::run(state, sql::bind(parsed, &state.catalog, parameters, &planner)?, planner))
         };
         let Some((last, earlier)) = statements.split_last() else {
             return Ok(Rows::of_command(self.planner(state, deadline)?.context, None));

@@ -163,7 +163,7 @@ impl Rows {
         context.check_thread()?;
         loop {
             context.check_cancelled()?;
-            match running.next()? {
+            match context.attend(|| running.next())? {
                 Some(batch) if batch.rows() == 0 => {}
                 next => return Ok(next),
             }

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::error::Result;
 use crate::plan::Planner;
-use crate::runtime::{Runtime, Topology};
+use crate::runtime::{Runtime, Topology, Usage};
 use crate::settings::Settings;
 use crate::storage::Catalog;
 
@@ -56,6 +56,10 @@ impl State {
 
     pub fn settings(&self) -> Settings {
         self.settings_under(&self.engine.configuration.read())
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.engine.configuration.read().runtime.usage()
     }
 
     fn settings_under(&self, configuration: &Configuration) -> Settings {

@@ -1,5 +1,6 @@
 //! Every setting, declared once: the table below makes the struct, `SET`, `SHOW ALL` and docs/settings.md.
 
+mod fault;
 mod machine;
 mod text;
 
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::{LazyLock, OnceLock};
 
 use crate::error::{Result, error, suggestion};
+pub use fault::{Fault, FaultPoint};
 use text::{Choice, Count, Flag, Folder, Format, Number, Optional, Size, Units, Zone, choices};
 
 /// A size as settings spell it, such as `256MiB`.
@@ -186,6 +188,8 @@ settings! {
     force_spill: bool as Flag = false;
     /// For tests: split tasks and partitions even when nothing is skewed.
     force_split: bool as Flag = false;
+    /// For tests: fail each statement's nth operation of one kind, as in `file_read:3`; `file_read:3+` also fails later ones.
+    fault: Option<Fault> as Fault = None;
 }
 
 /// The settings that have one value for all sessions of an engine.

@@ -13,8 +13,8 @@ use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
 use crate::error::{Error, Result, error};
-use crate::runtime::{Context, Counter, Extent, Memory, Reservation, SpillSpace};
-use crate::settings::Settings;
+use crate::runtime::{Context, Counter, Extent, Memory, Reservation, SpillSpace, inject};
+use crate::settings::{FaultPoint, Settings};
 
 /// Below this, a read is quicker than making and removing a map.
 const MAPPED_BYTES: usize = 256 << 10;
@@ -59,7 +59,9 @@ impl Spiller {
         let packed = (self.settings.spill_compression && shrinks_well(page)).then(|| compress(page, offsets));
         let stored = packed.as_ref().map_or(page, |(bytes, _)| bytes);
         let extent = self.space.claim(stored.len(), &self.settings).map_err(|cause| self.failure("write", cause))?;
-        extent.file().write_all_at(stored, extent.start).map_err(|cause| self.failure("write", cause))?;
+        inject(FaultPoint::SpillWrite)
+            .and_then(|()| extent.file().write_all_at(stored, extent.start))
+            .map_err(|cause| self.failure("write", cause))?;
         if let Some(context) = self.context.upgrade() {
             if !self.has_spilled.swap(true, Relaxed) {
                 context.decide("spill", format!("memory ran short, so the pages of {} go to a spill file", self.owner));
@@ -101,6 +103,7 @@ impl Spiller {
     }
 
     fn window(&self, extent: &Extent, start: u64, len: usize, memory: &Memory) -> Result<Bytes> {
+        inject(FaultPoint::SpillRead).map_err(|cause| self.failure("read", cause))?;
         let file = extent.file();
         if len < MAPPED_BYTES {
             let mut bytes = memory.allocate::<u8>(CONSUMER, len)?;

@@ -1,11 +1,13 @@
 //! Reads byte ranges of an input. Inputs are never mapped: a mapped file that someone truncates kills the process.
 
 use std::fs::{File, Metadata};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::error::{Error, Result};
+use crate::runtime::{check_cancelled, inject};
+use crate::settings::FaultPoint;
 
 /// Tells one state of a file from every other, without reading it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +44,7 @@ impl Version {
 pub trait Input: Send + Sync {
     fn version(&self) -> &Version;
 
-    /// Fills `buffer` with the bytes that start at `offset`.
+    /// Fills `buffer` with the bytes that start at `offset`, as they were in that version.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
 }
 
@@ -55,19 +57,29 @@ pub struct LocalFile {
 impl LocalFile {
     pub fn open(path: &Path) -> Result<Self> {
         let refused = |cause| Error::io("open", path, cause);
-        let file = File::open(path).map_err(refused)?;
-        Ok(Self { version: file.metadata().map_err(refused)?.into(), file, path: path.to_owned() })
+        inject(FaultPoint::FileRead).map_err(refused)?;
+        // Opening a pipe would otherwise wait for a writer, and could not be cancelled.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(refused)?;
+        let found = file.metadata().map_err(refused)?;
+        if !found.is_file() {
+            return Err(Error::io(
+                "read",
+                path,
+                "it is a pipe or a device, which cannot be read twice; save it to a file",
+            ));
+        }
+        Ok(Self { version: found.into(), file, path: path.to_owned() })
     }
 
     /// Opens a file again, which must still be as it was.
     pub fn reopen(path: &Path, version: &Version) -> Result<Self> {
         let file = Self::open(path)?;
-        if file.version == *version {
-            Ok(file)
-        } else {
-            Err(Error::io("read", path, "it changed while it was being read"))
-        }
+        if file.version == *version { Ok(file) } else { Err(changed(path)) }
     }
+}
+
+pub fn changed(path: &Path) -> Error {
+    Error::io("read", path, "it changed while it was being read")
 }
 
 impl Input for LocalFile {
@@ -76,6 +88,13 @@ impl Input for LocalFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(buffer, offset).map_err(|cause| Error::io("read", &self.path, cause))
+        let failed = |cause| Error::io("read", &self.path, cause);
+        check_cancelled()?;
+        let read = inject(FaultPoint::FileRead).and_then(|()| self.file.read_exact_at(buffer, offset));
+        // A write moves the file's times before its bytes, so bytes that are new are always found out here.
+        if Version::from(self.file.metadata().map_err(failed)?) != self.version {
+            return Err(changed(&self.path));
+        }
+        read.map_err(failed)
     }
 }

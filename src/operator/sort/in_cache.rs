@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::key::{common_prefix, compare_rows, head};
 use super::normal::{Level, NormalKeys};
 use super::{KeyColumn, words};
+use crate::runtime::unwind_if_cancelled;
 use crate::vector::mask;
 use crate::vector::simd::{self, simd};
 
@@ -24,6 +25,7 @@ pub fn sort_rows(keys: &[KeyColumn], rows: usize) -> Vec<u32> {
     let mut sorter = Sorter { words: Vec::new(), scratch: Vec::new(), row_bits };
     let (mut normal, mut ties) = (NormalKeys::new(keys), Vec::from_iter((rows > 1).then_some(0..rows)));
     while ties.iter().map(Range::len).sum::<usize>() * FEW_TIES > rows {
+        unwind_if_cancelled();
         let Some(level) = normal.next(rows, row_bits) else {
             ties.clear();
             break;
@@ -100,6 +102,7 @@ impl Sorter {
             ties.into_iter().partition(|tie| !key.flat.is_valid((self.words[tie.start] & row_mask) as usize));
         let mut open: Vec<_> = open.into_iter().map(|tie| (tie, 0)).collect();
         while let Some((tie, depth)) = open.pop() {
+            unwind_if_cancelled();
             let rest = |word: u64| &texts.get((word & row_mask) as usize)[depth..];
             let words = &mut self.words[tie.clone()];
             let mut shared = &rest(words[0])[..rest(words[0]).len().min(PREFIX_STRIDE)];

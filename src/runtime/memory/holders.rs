@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::Evictable;
 use crate::error::Result;
+use crate::runtime::check_cancelled;
 
 #[derive(Default)]
 pub struct Holders {
@@ -39,13 +40,19 @@ impl Holders {
         let _in_flight = self.evicting.read();
         let mut holders = self.live();
         holders.sort_by_cached_key(|holder| Reverse(holder.evictable_bytes()));
+        let mut outcome = Ok(false);
         for holder in holders {
-            if holder.evict()? {
-                self.evictions.fetch_add(1, SeqCst);
-                return Ok(true);
+            match holder.evict() {
+                Ok(true) => {
+                    self.evictions.fetch_add(1, SeqCst);
+                    return Ok(true);
+                }
+                Ok(false) => {}
+                // Another holder may spill to a folder that has room.
+                Err(cause) => outcome = outcome.and(Err(cause)),
             }
         }
-        Ok(false)
+        outcome
     }
 
     /// Evicts until `attempt` succeeds. False if it still fails when nothing more can be evicted.
@@ -55,6 +62,7 @@ impl Holders {
         while !attempt() {
             if self.evict_one()? {
                 on_eviction();
+                check_cancelled()?;
                 continue;
             }
             drop(self.evicting.write());

@@ -20,9 +20,11 @@ pub use admission::Admission;
 pub use buffer::PoolBuffer;
 pub(super) use janitor::Janitor;
 pub(super) use pool::MemoryPool;
+pub use pool::Usage;
 
-use super::{Counter, Counters};
+use super::{Counter, Counters, check_cancelled, inject};
 use crate::error::{Result, error};
+use crate::settings::FaultPoint;
 use holders::Holders;
 
 /// Holds reserved memory that it can move to disk when any statement needs room.
@@ -170,6 +172,8 @@ impl Reservation {
     }
 
     fn grow_to(&mut self, bytes: usize) -> Result<()> {
+        check_cancelled()?;
+        inject(FaultPoint::Reserve).map_err(|cause| error!(OutOfMemory, "{}: {cause}", self.consumer))?;
         let (account, more) = (&self.account, bytes - self.bytes);
         let total = account.charge(self.consumer, more)?;
         if let Err(error) = account.pool.acquire(self.consumer, more, || account.counters.add(Counter::Evictions, 1)) {

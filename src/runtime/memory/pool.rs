@@ -13,11 +13,22 @@ use super::format_bytes;
 use super::holders::Holders;
 use super::janitor::Activity;
 use crate::error::{Error, Result, error};
+use crate::runtime::check_cancelled;
 
 /// Arenas grow by whole huge pages, so trimming to the very limit would give back what was just taken.
 const RESIDENT_SLACK: usize = 2 * HUGE_PAGE;
 
 const MOST_HEADROOM: usize = 32 << 20;
+
+/// What an engine's running queries, unread results and loaded tables hold at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Bytes that count towards `memory_limit`.
+    pub memory_bytes: u64,
+    /// Bytes in spill files.
+    pub spill_bytes: u64,
+}
 
 pub struct MemoryPool {
     limit: AtomicUsize,
@@ -59,6 +70,10 @@ impl MemoryPool {
         self.used.load(Relaxed)
     }
 
+    pub fn usage(&self) -> Usage {
+        Usage { memory_bytes: self.used() as u64, spill_bytes: self.spill_space.bytes() }
+    }
+
     /// Evicts down to a lower limit, or refuses it.
     pub fn set_limit(&self, limit: usize) -> Result<()> {
         while self.used() > limit {
@@ -78,6 +93,7 @@ impl MemoryPool {
             && bytes <= self.limit()
             && self.holders.evict_one().unwrap_or(false)
         {
+            check_cancelled()?;
             on_eviction();
         }
         if bytes <= self.limit() && self.holders.evict_until(|| self.try_acquire(consumer, bytes), on_eviction)? {

@@ -155,8 +155,9 @@ impl ParquetFile {
         let footer = match cached {
             Some(footer) => footer,
             None => {
+                let may_keep = input.version().is_settled();
                 let footer = Arc::new(Footer::read(&input, context).map_err(|cause| blame(path, None, cause))?);
-                if input.version().is_settled() {
+                if may_keep {
                     let bytes = footer.metadata.memory_size() + footer.columns.len() * 256;
                     CACHE.lock().insert(&footer, bytes);
                 }

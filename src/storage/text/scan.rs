@@ -7,8 +7,8 @@ use super::source::{Fault, Stream, TextFile};
 use super::survey::Block;
 use crate::error::{Error, Result};
 use crate::runtime::{Context, PoolBuffer};
-use crate::storage::Table;
 use crate::storage::parts::{Parts, PartsTable, RowCounts};
+use crate::storage::{Table, input};
 use crate::vector::{Batch, Field};
 
 /// Turns blocks of one format into columns.
@@ -31,7 +31,7 @@ pub fn text_table(file: TextFile, blocks: Arc<[Block]>, fields: Vec<Field>, deco
 
 impl<D> Blocks<D> {
     fn changed(&self) -> Error {
-        Error::io("read", &self.file.path, "it changed while it was being read")
+        input::changed(&self.file.path)
     }
 }
 

@@ -49,13 +49,6 @@ pub struct TextFile {
 
 impl TextFile {
     pub fn open(path: &Path, options: &TextOptions) -> Result<Self> {
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(Error::io(
-                "read",
-                path,
-                "it is a pipe or a device, which cannot be read twice; save it to a file",
-            ));
-        }
         let version = LocalFile::open(path)?.version().clone();
         let compression = options.compression.unwrap_or_else(|| Compression::of_name(path));
         let file = Self { path: path.into(), version, compression, encoding: UTF_8 };
@@ -97,7 +90,7 @@ impl TextFile {
     }
 
     fn failed(&self, cause: io::Error) -> Error {
-        Error::io("read", &self.path, cause)
+        failed(&self.path, cause)
     }
 
     /// Names the file and the line.
@@ -118,6 +111,11 @@ impl TextFile {
         }
         Ok(1 + if feeds > 0 { feeds } else { returns })
     }
+}
+
+/// The engine's own error, if that is what came through the decoders.
+fn failed(path: &Path, cause: io::Error) -> Error {
+    cause.downcast().unwrap_or_else(|cause| Error::io("read", path, cause))
 }
 
 struct Stored {
@@ -149,9 +147,7 @@ impl Stream {
                 Ok(0) if !self.in_line => break,
                 Ok(0) => (buffer[filled], filled) = (b'\n', filled + 1),
                 Ok(read) => filled += read,
-                Err(cause) => {
-                    return Err(cause.downcast().unwrap_or_else(|cause| Error::io("read", &self.path, cause)));
-                }
+                Err(cause) => return Err(failed(&self.path, cause)),
             }
             self.in_line = !b"\r\n".contains(&buffer[filled - 1]);
         }

@@ -12,6 +12,8 @@ use tempfile::TempDir;
 
 use super::options::{Existing, WriteOptions};
 use crate::error::{Error, Result, error};
+use crate::runtime::inject;
+use crate::settings::FaultPoint;
 use crate::storage::format::Format;
 use crate::storage::{hive, listing};
 
@@ -23,6 +25,7 @@ pub struct Output {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        inject(FaultPoint::FileWrite)?;
         match &mut self.file {
             Some(file) => file.write(bytes),
             None => self.file.insert(OpenOptions::new().append(true).open(&self.path)?).write(bytes),
@@ -81,6 +84,7 @@ impl<'a> Target<'a> {
             fs::create_dir_all(&path)?;
             path.push(format!("data_{}{number:06}.{}", self.tag, self.options.extension()));
         }
+        inject(FaultPoint::FileWrite)?;
         File::create_new(&path)?;
         Ok(Output { path, file: None })
     }
@@ -125,7 +129,7 @@ impl<'a> Target<'a> {
 /// Makes all the moves or, if one fails, takes back those before it.
 fn move_all(moves: &[(PathBuf, PathBuf)]) -> io::Result<()> {
     for (done, (from, to)) in moves.iter().enumerate() {
-        if let Err(cause) = fs::rename(from, to) {
+        if let Err(cause) = inject(FaultPoint::FileWrite).and_then(|()| fs::rename(from, to)) {
             moves[..done].iter().rev().try_for_each(|(from, to)| fs::rename(to, from))?;
             return Err(cause);
         }
