@@ -37,8 +37,10 @@ pub use arrow;
 
 pub use adaptive::OperatorProfile;
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub use profile::Profile;
-pub use runtime::{Decision, Progress, StageRecord, TaskRecord, Usage};
+#[cfg(feature = "flamegraph")]
+pub use profile::{Flamegraph, Sampler};
+pub use profile::{Profile, Projection};
+pub use runtime::{Decision, MemorySample, PartitionRecord, Progress, StageRecord, Stretch, TaskRecord, Usage, Waits};
 pub use session::{
     BatchStream, Canceller, Engine, Prepared, Query, ResultKind, Rows, ScalarFunction, Session, SettingInfo,
     Statements, TextBatch, Value,

@@ -123,6 +123,10 @@ impl Merges {
             true => Vec::from_iter(std::iter::once(0..1)),
             false => task_ranges(OWNER, &sizes, |at| oversized[at], CACHED_BYTES.min(budget / 32) as u64, context),
         };
+        // An oversized partition has a record of its own once it is cut.
+        context.note_partitions(OWNER, || {
+            (sizes.clone(), ranges.iter().map(|range| sizes[range.clone()].iter().sum()).collect())
+        });
         let merge = |range| MergeGroups::new(&self.spec, states.of_partitions(range).reader(context), context);
         Ok(ranges.into_iter().map(|range| Box::new(merge(range)) as Box<dyn Morsel>).collect())
     }

@@ -75,6 +75,11 @@ impl Coordinator {
 
     /// The rows of `plan`, with at least those of its columns that `demand` names.
     pub fn open(&mut self, plan: &PlanRef, demand: Demand) -> Result<Stream> {
+        self.context.new_cost().enter(|| self.lower(plan, demand))
+    }
+
+    /// Opens `plan` in place of the node that is being opened, and with what that has used.
+    pub(super) fn lower(&mut self, plan: &PlanRef, demand: Demand) -> Result<Stream> {
         stacker::maybe_grow(256 << 10, 4 << 20, || match &**plan {
             Plan::Scan(scan) => self.open_scan(plan, scan, demand),
             Plan::Values { columns, rows } => self.open_values(plan, columns, rows),

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::expr::{Expr, format_scalar};
 use crate::operator::{Operator, Output};
 use crate::plan::Column;
-use crate::runtime::Context;
+use crate::runtime::{Context, TimedLock};
 use crate::vector::{Batch, DataType, Scalar};
 
 const FIRST_STRIDE: usize = 2048;
@@ -36,7 +36,7 @@ struct HotKeys {
 /// Watches the keys of a stream whose batches hold `exprs` over `columns`. `remedy` says what is done about a hot one.
 pub fn watched(stream: Stream, exprs: &[Expr], places: Vec<usize>, columns: &[Column], remedy: &'static str) -> Stream {
     let context = stream.context().clone();
-    if places.is_empty() || !context.settings.adaptive {
+    if places.is_empty() || !context.settings.adaptive || !context.settings.metering {
         return stream;
     }
     let name_of = |id| columns.iter().find(|column| column.id == id).map_or_else(String::new, |c| c.name.to_string());
@@ -68,7 +68,7 @@ impl Operator for HotKeys {
         for row in (fastrand::usize(..stride)..batch.rows()).step_by(stride) {
             let key = batch.project(&self.places).slice(row, 1).into_columns();
             let key = key.iter().zip(&self.types).map(|(column, ty)| shortened(column.scalar(0), ty)).collect();
-            let mut sample = self.sample.lock();
+            let mut sample = self.sample.timed_lock();
             sample.push(key);
             if sample.len() == MOST_SAMPLES {
                 sample.retain(|_| fastrand::bool());

@@ -82,7 +82,7 @@ impl Coordinator {
             }
             if let Some(replanned) = self.replan(&built, was_filtered)? {
                 drop(built);
-                return self.open(&replanned, demand);
+                return self.lower(&replanned, demand);
             }
         }
         self.open_probe(built, demand)
@@ -228,9 +228,7 @@ impl Coordinator {
         if let Some(keys_only) = keys_only {
             return Ok(probe.then(keys_only, built.layout.columns, meter));
         }
-        let started = std::time::Instant::now();
         let table = JoinTable::new(&spec, built.side, Method::Hash, built.rows, &bitmaps, &context)?;
-        meter.add(0, started.elapsed());
         let stream = probe.then(Probe::Table(table.clone()), built.layout.columns, meter);
         Ok(if spec.marks(built.side) { stream.followed_by(one_wave(move || Ok(table.unpaired()))) } else { stream })
     }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::stream::Stream;
 use crate::error::Result;
 use crate::operator::{Appetite, Sink};
-use crate::runtime::{Job, Memory, Reservation, Signal};
+use crate::runtime::{Job, Memory, Reservation, Signal, TimedLock};
 use crate::shuffle::Sequence;
 use crate::vector::{Batch, Vector};
 
@@ -63,7 +63,7 @@ impl Sink for Outlet {
         let reservation = self.memory.reserve("buffered results", bytes.min(held.sum()) + BATCH_OVERHEAD)?;
         let step = rows.div_ceil(bytes / self.capacity + 1);
         let parts = (0..rows).step_by(step).map(|start| batch.slice(start, step.min(rows - start))).collect();
-        let mut lanes = self.lanes.lock();
+        let mut lanes = self.lanes.timed_lock();
         let is_head = lanes.head == sequence.lane;
         lanes.bytes += reservation.bytes();
         let lane = lanes.open.entry(sequence.lane).or_default();
@@ -78,7 +78,7 @@ impl Sink for Outlet {
     }
 
     fn appetite(&self, lane: u64) -> Appetite {
-        let mut lanes = self.lanes.lock();
+        let mut lanes = self.lanes.timed_lock();
         let (own_bytes, rows_seen) = lanes.open.get(&lane).map_or((0, 0), |lane| (lane.bytes, lane.rows_seen));
         if rows_seen >= self.wanted_rows {
             Appetite::Enough
@@ -90,7 +90,7 @@ impl Sink for Outlet {
     }
 
     fn close(&self, closed: Range<u64>) {
-        self.lanes.lock().open.entry(closed.start).or_default().next = Some(closed.end);
+        self.lanes.timed_lock().open.entry(closed.start).or_default().next = Some(closed.end);
         self.filled.notify();
     }
 }
@@ -98,7 +98,7 @@ impl Sink for Outlet {
 impl Outlet {
     /// The next batch in order, if it has been made.
     fn pop(&self) -> Option<Batch> {
-        let mut guard = self.lanes.lock();
+        let mut guard = self.lanes.timed_lock();
         let lanes = &mut *guard;
         let batch = loop {
             let Some(lane) = lanes.open.get_mut(&lanes.head) else { break None };

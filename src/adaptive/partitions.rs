@@ -42,6 +42,11 @@ pub fn partition_sizes(blocks: &[Vec<u64>], partitions: usize) -> Vec<u64> {
     (0..partitions).map(|partition| blocks.iter().map(|sizes| sizes[partition]).sum()).collect()
 }
 
+/// The exact bytes of each partition.
+pub fn partition_bytes(rows: &Shuffle) -> Vec<u64> {
+    (0..rows.partitions()).map(|at| rows.bytes_of(at..at + 1)).collect()
+}
+
 /// One range of partitions for each task, leaving out those that stand `apart`. `most_bytes` bounds a packed range.
 pub fn task_ranges(
     owner: &str,
@@ -135,7 +140,7 @@ impl Coordinator {
         };
         input.run(Arc::new(sink), Some(&meter))?;
         let rows = writer.finish()?;
-        meter.add(rows.rows(), Default::default());
+        meter.add_rows(rows.rows());
         let (views, meter) = deal(&rows, kind, partitions.is_some(), &meter, &context);
         let wave = move || Ok(views.into_iter().map(|view| Box::new(view.reader(&context)) as _).collect::<Wave>());
         Ok(Stream::new(columns, one_wave(wave), meter, &self.context))
@@ -169,6 +174,9 @@ fn deal(
         context.counters.add(Counter::PartitionsSplit, 1);
         views.extend(slices.into_iter().map(|slice| rows.of_partitions(at..at + 1).of_pages(slice)));
     }
+    context.note_partitions("a partitioning hint", || {
+        (partition_bytes(rows), views.iter().map(|view| view.bytes() as u64).collect())
+    });
     let meter = read_meter(is_coalesced, (0..sizes.len()).any(is_large), views.len(), meter);
     (views, meter)
 }

@@ -79,7 +79,7 @@ impl Rounds {
 }
 
 fn finished(columns: &[Column], rows: Shuffle) -> Finished {
-    Finished::new(columns, rows, Meter::new(OWNER, String::new(), None, Vec::new()))
+    Finished::new(columns, rows, Meter::unmetered(OWNER))
 }
 
 impl Iterator for Rounds {

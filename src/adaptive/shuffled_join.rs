@@ -43,7 +43,7 @@ fn push_side(writer: &ShuffleWriter, batch: Batch, spec: &JoinSpec, side: Side, 
 /// Runs one input of a join into a shuffle.
 pub fn collect_side(stream: Stream, spec: &Arc<JoinSpec>, side: Side, partitions: usize) -> Result<Shuffle> {
     let writer = Arc::new(ShuffleWriter::new(OWNER, partitions, stream.context()));
-    let (shared, spec, meter) = (writer.clone(), spec.clone(), stream.meter().clone());
+    let (shared, spec, meter) = (writer.clone(), spec.clone(), Meter::unmetered("JoinInput"));
     stream.run(Arc::new(move |batch, _| push_side(&shared, batch, &spec, side, 0)), Some(&meter))?;
     writer.finish()
 }
@@ -64,6 +64,18 @@ enum Work {
         ways: usize,
         depth: u32,
     },
+}
+
+impl Work {
+    /// The bytes that each of its tasks reads, apart from a table that they share.
+    fn piece_bytes(&self) -> Vec<u64> {
+        let both = |sides: &[Shuffle; 2]| (sides[0].bytes() + sides[1].bytes()) as u64;
+        match self {
+            Self::Tasks(tasks) => tasks.iter().map(|(sides, _)| both(sides)).collect(),
+            Self::Shared { slices, .. } => slices.iter().map(|slice| slice.bytes() as u64).collect(),
+            Self::Oversized { sides, ways, .. } => vec![both(sides) / *ways as u64; *ways],
+        }
+    }
 }
 
 /// How the two shuffles came to be read, for the final plan.
@@ -157,6 +169,7 @@ impl ShuffledJoin {
         let tests = by_side.each_ref().map(|sizes| SkewTest::new(sizes, &context.settings));
         let view = |range: Range<usize>| sides.each_ref().map(|side| side.of_partitions(range.clone()));
         let (mut reads, mut sizes, mut apart) = (Reads::default(), vec![0; partitions], vec![false; partitions]);
+        let first_work = self.work.len();
         let total_rows = sides[0].rows() + sides[1].rows();
         for at in 0..partitions {
             let yields_nothing =
@@ -193,6 +206,10 @@ impl ShuffledJoin {
         reads.tasks += ranges.len();
         let tasks = ranges.into_iter().map(view).map(|own| (own.clone(), self.build_side(&own, task_budget)));
         self.work.push(Work::Tasks(tasks.collect()));
+        context.note_partitions(OWNER, || {
+            let before = by_side[0].iter().zip(&by_side[1]).map(|(left, right)| left + right);
+            (before.collect(), self.work[first_work..].iter().flat_map(Work::piece_bytes).collect())
+        });
         reads
     }
 

@@ -34,7 +34,7 @@ pub fn one_wave(make: impl FnOnce() -> Result<Wave> + Send + 'static) -> Source 
 
 struct Branch {
     source: Source,
-    charge: Charge,
+    meter: Arc<Meter>,
     operators: Vec<(Arc<dyn Operator>, Charge)>,
 }
 
@@ -72,8 +72,7 @@ impl Stream {
 
     /// Adds more rows of the top operator, after those that there are.
     pub fn followed_by(mut self, source: Source) -> Self {
-        let charge = Charge { meter: self.meter.clone(), counts_rows: true };
-        self.branches.push_back(Branch { source, charge, operators: Vec::new() });
+        self.branches.push_back(Branch { source, meter: self.meter.clone(), operators: Vec::new() });
         self
     }
 
@@ -113,7 +112,7 @@ impl Stream {
     }
 
     fn with_step(mut self, operator: Arc<dyn Operator>, columns: Vec<ColumnId>, counts_rows: bool) -> Self {
-        let charge = Charge { meter: self.meter.clone(), counts_rows };
+        let charge = if counts_rows { Charge::for_output_of(&self.meter) } else { Charge::for_input() };
         self.branches.iter_mut().for_each(|branch| branch.operators.push((operator.clone(), charge.clone())));
         Self { columns, ..self }
     }
@@ -142,7 +141,8 @@ impl Stream {
         place.unwrap_or_else(|| panic!("{column:?} is not among the columns {:?} of {}", self.columns, self.meter.name))
     }
 
-    /// Runs the stream to its end. The sink's time is charged to `meter`.
+    /// Runs the stream to its end. With a `meter`, which names the stage, the sink works for the operator that is
+    /// being lowered; with none, for the stream's top operator.
     pub fn run(mut self, sink: Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<()> {
         while let Some(job) = self.start_wave(&sink, meter)? {
             job.map_or(Ok(()), |job| job.wait())?;
@@ -152,36 +152,39 @@ impl Stream {
 
     /// Runs the stream into pages that keep its order.
     pub fn store_in_order(self, owner: &'static str) -> Result<Shuffle> {
-        let writer = Arc::new(ShuffleWriter::new(owner, 1, &self.context));
+        let cost = self.meter.cost.clone();
+        let writer = Arc::new(cost.enter(|| ShuffleWriter::new(owner, 1, &self.context)));
         let shared = writer.clone();
         self.run(Arc::new(move |batch, sequence| shared.push_in_order(batch, None, sequence)), None)?;
-        writer.finish()
+        cost.enter(|| writer.finish())
     }
 
     /// Starts the next stage, and gives its job unless it has ended already; `None` once the stream has ended.
     pub fn start_wave(&mut self, sink: &Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<Option<Option<Job>>> {
         while let Some(branch) = self.branches.front_mut() {
             self.context.check_cancelled()?;
-            let Some(mut wave) = branch.source.next().transpose()? else {
+            let Some(mut wave) = branch.meter.cost.enter(|| branch.source.next()).transpose()? else {
                 self.branches.pop_front();
                 continue;
             };
             if let Some(progress) = self.context.progress() {
                 wave = reporting(wave, progress);
             }
-            let name = format!("{} -> {}", branch.charge.meter.title(), meter.unwrap_or(&self.meter).name);
+            let name = format!("{} -> {}", branch.meter.title(), meter.unwrap_or(&self.meter).name);
             let pipeline = Arc::new(Pipeline {
-                source: branch.charge.clone(),
+                source: Charge::for_output_of(&branch.meter),
                 operators: branch.operators.clone(),
                 sink: sink.clone(),
-                sink_charge: meter.map(|meter| Charge { meter: meter.clone(), counts_rows: false }),
+                sink_charge: meter
+                    .map_or_else(|| Charge { cost: self.meter.cost.clone(), rows: None }, |_| Charge::for_input()),
                 lanes: self.lanes.clone(),
             });
             let is_tiny = wave.iter().map(|morsel| morsel.rows_left()).sum::<usize>() <= TINY_ROWS;
             let task = |morsel| Box::new(PipelineTask::new(pipeline.clone(), morsel)) as Box<dyn Task>;
             let mut tasks: Vec<_> = wave.into_iter().map(task).collect();
             if is_tiny && !tasks.is_empty() && !self.context.settings.force_split {
-                tasks = self.context.map(&name, vec![tasks], run_briefly)?.remove(0);
+                // The tasks charge their own time, so that of the map goes to no operator.
+                tasks = self.context.new_cost().enter(|| self.context.map(&name, vec![tasks], run_briefly))?.remove(0);
             }
             return Ok(Some((!tasks.is_empty()).then(|| self.context.launch(&name, tasks))));
         }

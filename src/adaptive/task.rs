@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::meter::Meter;
 use crate::error::Result;
 use crate::operator::{Appetite, Operator, Output, Sink};
-use crate::runtime::{Step, Task};
+use crate::runtime::{Cost, Step, Task};
 use crate::shuffle::Sequence;
 use crate::vector::{Batch, Morsel};
 
@@ -26,19 +26,21 @@ impl LaneCounter {
     }
 }
 
-/// Where a step of a pipeline charges its time, and its rows if they are that operator's output.
+/// Where a part of a pipeline charges what it uses, and its rows if they are an operator's output.
 #[derive(Clone)]
 pub struct Charge {
-    pub meter: Arc<Meter>,
-    pub counts_rows: bool,
+    pub cost: Cost,
+    pub rows: Option<Arc<Meter>>,
 }
 
 impl Charge {
-    /// Charges the time since `clock`, and restarts it.
-    fn lap(&self, rows: usize, clock: &mut Instant) {
-        let now = Instant::now();
-        self.meter.add(if self.counts_rows { rows } else { 0 }, now - *clock);
-        *clock = now;
+    pub fn for_output_of(meter: &Arc<Meter>) -> Self {
+        Self { cost: meter.cost.clone(), rows: Some(meter.clone()) }
+    }
+
+    /// For work that prepares or takes in the input of the operator that is being lowered.
+    pub fn for_input() -> Self {
+        Self { cost: Cost::current(), rows: None }
     }
 }
 
@@ -46,8 +48,66 @@ pub struct Pipeline {
     pub source: Charge,
     pub operators: Vec<(Arc<dyn Operator>, Charge)>,
     pub sink: Arc<dyn Sink>,
-    pub sink_charge: Option<Charge>,
+    pub sink_charge: Charge,
     pub lanes: LaneCounter,
+}
+
+impl Pipeline {
+    /// The source is part 0, and the operators and the sink follow it.
+    fn charge(&self, part: usize) -> &Charge {
+        part.checked_sub(1)
+            .map_or(&self.source, |index| self.operators.get(index).map_or(&self.sink_charge, |it| &it.1))
+    }
+}
+
+/// The rows and time of each part of a pipeline, which one task keeps to itself for a while: were every batch added
+/// to the meters, many workers would queue for their cache lines.
+struct Tally {
+    pipeline: Arc<Pipeline>,
+    /// Empty until the first step, and while metering is off.
+    parts: Vec<(usize, Duration)>,
+    clock: Instant,
+    steps: u32,
+}
+
+impl Tally {
+    const STEPS_KEPT: u32 = 32;
+
+    fn new(pipeline: &Arc<Pipeline>) -> Self {
+        Self { pipeline: pipeline.clone(), parts: Vec::new(), clock: Instant::now(), steps: 0 }
+    }
+
+    fn begin_step(&mut self) {
+        if self.pipeline.source.cost.is_metered() {
+            if self.steps.is_multiple_of(Self::STEPS_KEPT) {
+                self.hand_over();
+                self.parts.resize(self.pipeline.operators.len() + 2, (0, Duration::ZERO));
+            }
+            (self.clock, self.steps) = (Instant::now(), self.steps.wrapping_add(1));
+        }
+    }
+
+    /// Charges `part` the time since the last lap.
+    fn lap(&mut self, part: usize, rows: usize) {
+        if let Some((all_rows, time)) = self.parts.get_mut(part) {
+            let now = Instant::now();
+            (*all_rows, *time, self.clock) = (*all_rows + rows, *time + (now - self.clock), now);
+        }
+    }
+
+    fn hand_over(&mut self) {
+        for (part, (rows, time)) in self.parts.drain(..).enumerate() {
+            let charge = self.pipeline.charge(part);
+            charge.cost.add_time(time);
+            charge.rows.iter().for_each(|meter| meter.add_rows(rows));
+        }
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.hand_over();
+    }
 }
 
 /// A morsel whose batches enter the pipeline at operator number `entry`.
@@ -63,32 +123,35 @@ pub struct PipelineTask {
     /// This task's batches go in the first lane. The others are kept for the tasks that it may split off.
     lanes: Range<u64>,
     pushed: u64,
+    tally: Tally,
 }
 
 impl PipelineTask {
     pub fn new(pipeline: Arc<Pipeline>, morsel: Box<dyn Morsel>) -> Self {
-        Self { lanes: pipeline.lanes.take(), pipeline, feeds: vec![Feed { morsel, entry: 0 }], pushed: 0 }
+        let (lanes, tally) = (pipeline.lanes.take(), Tally::new(&pipeline));
+        Self { lanes, pipeline, feeds: vec![Feed { morsel, entry: 0 }], pushed: 0, tally }
     }
 
-    fn push_through(&mut self, mut batch: Batch, entry: usize, clock: &mut Instant) -> Result<()> {
+    fn push_through(&mut self, mut batch: Batch, entry: usize) -> Result<()> {
         for (index, (operator, charge)) in self.pipeline.operators.iter().enumerate().skip(entry) {
             if batch.rows() == 0 {
                 return Ok(());
             }
-            match operator.apply(batch)? {
+            match charge.cost.enter(|| operator.apply(batch))? {
                 Output::Batch(output) => batch = output,
                 Output::Morsel(morsel) => {
-                    charge.lap(0, clock);
+                    self.tally.lap(index + 1, 0);
                     self.feeds.push(Feed { morsel, entry: index + 1 });
                     return Ok(());
                 }
             }
-            charge.lap(batch.rows(), clock);
+            self.tally.lap(index + 1, batch.rows());
         }
         if batch.rows() > 0 {
-            self.pipeline.sink.push(batch, Sequence { lane: self.lanes.start, index: self.pushed })?;
+            let sequence = Sequence { lane: self.lanes.start, index: self.pushed };
+            self.pipeline.sink_charge.cost.enter(|| self.pipeline.sink.push(batch, sequence))?;
             self.pushed += 1;
-            self.pipeline.sink_charge.iter().for_each(|charge| charge.lap(0, clock));
+            self.tally.lap(self.pipeline.operators.len() + 1, 0);
         }
         Ok(())
     }
@@ -105,12 +168,12 @@ impl Task for PipelineTask {
             self.pipeline.sink.close(self.lanes.clone());
             return Ok(Step::Done);
         };
-        let (mut clock, entry) = (Instant::now(), feed.entry);
-        let batch = feed.morsel.next()?;
-        let maker = entry.checked_sub(1).map_or(&self.pipeline.source, |index| &self.pipeline.operators[index].1);
-        maker.lap(batch.as_ref().map_or(0, Batch::rows), &mut clock);
+        let entry = feed.entry;
+        self.tally.begin_step();
+        let batch = self.pipeline.charge(entry).cost.enter(|| feed.morsel.next())?;
+        self.tally.lap(entry, batch.as_ref().map_or(0, Batch::rows));
         match batch {
-            Some(batch) => self.push_through(batch, entry, &mut clock)?,
+            Some(batch) => self.push_through(batch, entry)?,
             None => drop(self.feeds.pop()),
         }
         Ok(Step::More)
@@ -125,7 +188,13 @@ impl Task for PipelineTask {
             0 => middle..std::mem::replace(&mut self.lanes.end, middle),
             _ => self.pipeline.lanes.take(),
         };
-        Some(Box::new(Self { pipeline: self.pipeline.clone(), feeds: vec![feed], lanes, pushed: 0 }))
+        Some(Box::new(Self {
+            pipeline: self.pipeline.clone(),
+            feeds: vec![feed],
+            lanes,
+            pushed: 0,
+            tally: Tally::new(&self.pipeline),
+        }))
     }
 
     fn node(&self) -> Option<usize> {

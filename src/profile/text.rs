@@ -3,6 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::Profile;
+use super::spread::Spread;
+use super::words::{counter_value, duration, left_out};
 use crate::adaptive::OperatorProfile;
 use crate::runtime::{StageRecord, format_bytes};
 
@@ -20,12 +22,18 @@ impl Display for Profile {
             writeln!(f, "+- == Initial Plan ==")?;
             self.initial_plan.lines().try_for_each(|line| writeln!(f, "   {line}"))?;
         }
-        let heading =
-            format!("{:>6} {:>10} {:>10} {:>10} {:>10}  stage", "tasks", "elapsed", "least", "median", "longest");
+        let columns = ["elapsed", "least", "median", "longest", "I/O wait", "memory wait", "lock wait"];
+        let heading = stage_row("tasks", columns.map(String::from), "stage");
         let stages: Vec<_> = self.stages.iter().filter_map(stage_line).collect();
         write_section(f, "Stages", (!stages.is_empty()).then_some(heading).into_iter().chain(stages))?;
         write_section(f, "Decisions", self.decisions.iter().map(|it| format!("{}: {}", it.rule, it.detail)))?;
         write_section(f, "Counters", self.counters.iter().map(|(name, count)| counter_line(name, *count)))?;
+        let projected = self.projections.iter().map(|it| {
+            let (time, best) = (duration(it.seconds), duration(it.best_seconds));
+            format!("{:>3} cores: {time}, or {best} if every task divides evenly", it.cores)
+        });
+        write_section(f, "Projection (not measured)", projected)?;
+        write_section(f, "Findings", self.findings().into_iter())?;
         let (time, memory) = (duration(self.seconds), format_bytes(self.peak_memory_bytes as u64));
         write!(f, "\nTotal {time}, workers {}, peak memory {memory}", self.workers)
     }
@@ -44,14 +52,7 @@ fn write_operators(f: &mut Formatter<'_>, root: &OperatorProfile) -> fmt::Result
     let mut pending = vec![(root, "   ".to_owned(), "   ".to_owned())];
     while let Some((operator, lead, indent)) = pending.pop() {
         let title = format!("{} {}", operator.name, operator.detail);
-        let estimate = operator.estimated_rows.map_or(String::new(), |rows| format!(", estimated={rows:.0}"));
-        writeln!(
-            f,
-            "{lead}{} (rows={}{estimate}, time={})",
-            title.trim_end(),
-            operator.rows,
-            duration(operator.seconds)
-        )?;
+        writeln!(f, "{lead}{} ({})", title.trim_end(), figures(operator).join(", "))?;
         for (from_last, child) in operator.children.iter().rev().enumerate() {
             let (branch, rail) = if from_last == 0 { ("+- ", "   ") } else { (":- ", ":  ") };
             pending.push((child, format!("{indent}{branch}"), format!("{indent}{rail}")));
@@ -60,21 +61,27 @@ fn write_operators(f: &mut Formatter<'_>, root: &OperatorProfile) -> fmt::Result
     Ok(())
 }
 
-/// The stage's elapsed time, and the spread of its tasks' processor times.
+/// What was measured of an operator. Sizes and counts that are zero are left out.
+fn figures(operator: &OperatorProfile) -> Vec<String> {
+    let mut figures = vec![format!("rows={}", operator.rows)];
+    figures.extend(operator.estimated_rows.map(|rows| format!("estimated={rows:.0}")));
+    figures.push(format!("time={}", duration(operator.seconds)));
+    let sizes = [("peak memory", operator.peak_memory_bytes as u64), ("spilled", operator.bytes_spilled)];
+    figures.extend(sizes.iter().filter(|it| it.1 > 0).map(|(name, bytes)| format!("{name}={}", format_bytes(*bytes))));
+    figures.extend(left_out(operator).map(|(name, count)| format!("{name}={count}")));
+    figures
+}
+
+/// The stage's elapsed time, the spread of its tasks' processor times, and its waits.
 fn stage_line(stage: &StageRecord) -> Option<String> {
-    let mut times: Vec<f64> = stage.tasks.iter().map(|task| task.cpu_seconds).collect();
-    times.sort_by(f64::total_cmp);
-    let start = stage.tasks.iter().map(|task| task.start).reduce(f64::min)?;
-    let end = stage.tasks.iter().map(|task| task.end).reduce(f64::max)?;
-    let [elapsed, least, median, longest] =
-        [end - start, times[0], times[times.len() / 2], times[times.len() - 1]].map(duration);
-    Some(format!("{:>6} {elapsed:>10} {least:>10} {median:>10} {longest:>10}  {}", times.len(), stage.name))
+    let spread = Spread::of(stage)?;
+    Some(stage_row(&stage.tasks.len().to_string(), spread.columns().map(duration), &stage.name))
+}
+
+fn stage_row(tasks: &str, times: [String; 7], name: &str) -> String {
+    format!("{tasks:>6} {}  {name}", times.map(|time| format!("{time:>11}")).join(" "))
 }
 
 fn counter_line(name: &str, count: u64) -> String {
-    if name.contains("bytes") { format!("{name}: {}", format_bytes(count)) } else { format!("{name}: {count}") }
-}
-
-fn duration(seconds: f64) -> String {
-    if seconds < 1.0 { format!("{:.2} ms", seconds * 1e3) } else { format!("{seconds:.2} s") }
+    format!("{name}: {}", counter_value(name, count))
 }

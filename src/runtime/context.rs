@@ -10,7 +10,9 @@ use super::memory::{Admission, MemoryPool};
 use super::record::Run;
 use super::this_thread::{self, Mode};
 use super::worker::Workers;
-use super::{Counters, Decision, Job, Memory, Process, Progress, StageRecord, Task, catch_panic, scoped};
+use super::{
+    Cost, Counters, Decision, Job, Memory, PartitionRecord, Process, Progress, StageRecord, Task, catch_panic, scoped,
+};
 use crate::error::{Result, error};
 use crate::settings::Settings;
 
@@ -29,7 +31,8 @@ impl Context {
     pub(super) fn new(settings: Arc<Settings>, workers: Arc<Workers>, pool: Arc<MemoryPool>) -> Self {
         let run = Arc::new(Run::new(&settings));
         let counters = run.counters.clone();
-        let memory = Memory::new(pool, counters.clone(), settings.query_memory_limit);
+        let memory =
+            Memory::new(pool, counters.clone(), settings.query_memory_limit, settings.metering.then_some(run.started));
         Self { settings, memory, counters, run, workers, progress: OnceLock::new(), process: Process::current() }
     }
 
@@ -51,7 +54,10 @@ impl Context {
     /// stages run, but not while a reader is waited for.
     pub fn admit(&self) -> Result<Admission> {
         const LEAST_BYTES_PER_WORKER: usize = 32 << 20;
-        self.memory.admit(self.workers() * LEAST_BYTES_PER_WORKER, || self.check_cancelled())
+        let arrived = self.seconds();
+        let admission = self.memory.admit(self.workers() * LEAST_BYTES_PER_WORKER, || self.check_cancelled());
+        *self.run.queued_seconds.lock() += self.seconds() - arrived;
+        admission
     }
 
     /// Fails the running stages and all later ones. Each task stops at the end of its current step.
@@ -106,7 +112,12 @@ impl Context {
         items: Vec<I>,
         work: impl Fn(I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        if items.len() <= 1 || this_thread::in_task() {
+        if this_thread::in_task() {
+            return self.in_place(stage, items, work);
+        }
+        let cost = Some(Cost::current()).filter(Cost::is_metered).unwrap_or_else(|| self.new_cost());
+        let work = |item| cost.timed(|| work(item));
+        if items.len() <= 1 {
             return self.in_place(stage, items, work);
         }
         scoped::map(self, stage, items, work)
@@ -121,7 +132,7 @@ impl Context {
             self.check_cancelled()?;
             let Some(stage) = stage else { return f(item) };
             let mut record = None;
-            let result = self.run.timed(&mut record, 0, || self.attend(|| f(item)));
+            let result = self.run.timed(stage, &mut record, 0, || self.attend(|| f(item)));
             self.run.end_task(stage, record);
             result
         };
@@ -130,7 +141,37 @@ impl Context {
 
     /// Records an adaptive choice for the profile.
     pub fn decide(&self, rule: &'static str, detail: String) {
-        self.run.decisions.lock().push(Decision { rule, detail });
+        self.run.decisions.lock().push(Decision { rule, detail, seconds: self.seconds() });
+    }
+
+    /// Records the bytes of a shuffle's partitions, and of the pieces in which they are read.
+    pub fn note_partitions(&self, owner: &'static str, sizes: impl FnOnce() -> (Vec<u64>, Vec<u64>)) {
+        if self.settings.metering {
+            let (before, after) = sizes();
+            self.run.partitions.lock().push(PartitionRecord { owner, seconds: self.seconds(), before, after });
+        }
+    }
+
+    /// Records the statement's text for the profile.
+    pub fn note_sql(&self, sql: &str) {
+        self.run.sql.get_or_init(|| sql.to_owned());
+    }
+
+    /// The totals of one more operator.
+    pub fn new_cost(&self) -> Cost {
+        Cost::new(self.settings.metering)
+    }
+
+    pub fn sql(&self) -> &str {
+        self.run.sql.get().map_or("", String::as_str)
+    }
+
+    pub fn partitions(&self) -> Vec<PartitionRecord> {
+        self.run.partitions.lock().clone()
+    }
+
+    pub fn queued_seconds(&self) -> f64 {
+        *self.run.queued_seconds.lock()
     }
 
     pub fn stages(&self) -> Vec<StageRecord> {

@@ -63,27 +63,45 @@ counters! {
 }
 
 /// A handle on one statement's counts. All workers share them, so add once per batch or task, not per row.
-#[derive(Clone)]
-pub struct Counters(Arc<[AtomicU64; NAMES.len()]>);
+#[derive(Clone, Debug)]
+pub struct Counters(Option<Arc<[AtomicU64; NAMES.len()]>>);
 
 impl Default for Counters {
     fn default() -> Self {
-        Self(Arc::new([const { AtomicU64::new(0) }; NAMES.len()]))
+        Self::new(true)
     }
 }
 
 impl Counters {
-    pub fn add(&self, counter: Counter, amount: u64) {
-        self.0[counter as usize].fetch_add(amount, Relaxed);
+    pub fn new(is_metered: bool) -> Self {
+        Self(is_metered.then(|| Arc::new([const { AtomicU64::new(0) }; NAMES.len()])))
     }
 
-    #[cfg(test)]
+    /// What a scan leaves out is counted for the current operator as well.
+    #[inline]
+    pub fn add(&self, counter: Counter, amount: u64) {
+        use Counter::{FilesPruned, PageRowsPruned, RowGroupsPruned, ScanRowsFiltered};
+        self.add_here(counter, amount);
+        if matches!(counter, FilesPruned | RowGroupsPruned | PageRowsPruned | ScanRowsFiltered) {
+            super::Cost::count_for_current(counter, amount);
+        }
+    }
+
+    pub(super) fn add_here(&self, counter: Counter, amount: u64) {
+        if let Some(counts) = &self.0 {
+            counts[counter as usize].fetch_add(amount, Relaxed);
+        }
+    }
+
     pub fn get(&self, counter: Counter) -> u64 {
-        self.0[counter as usize].load(Relaxed)
+        self.0.as_ref().map_or(0, |counts| counts[counter as usize].load(Relaxed))
     }
 
     /// Every counter's name and value.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        NAMES.iter().zip(self.0.iter()).map(|(name, count)| (*name, count.load(Relaxed)))
+        NAMES
+            .iter()
+            .zip(self.0.iter().flat_map(|counts| counts.iter()))
+            .map(|(name, count)| (*name, count.load(Relaxed)))
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::record::Run;
+use super::record::{Run, Stage};
 use super::scheduler::Scheduler;
 use super::signal::Waiter;
 use super::worker::Workers;
@@ -91,7 +91,7 @@ struct Outcome {
 pub(super) struct JobState {
     pub run: Arc<Run>,
     scheduler: Arc<Scheduler>,
-    stage: usize,
+    pub stage: Stage,
     queues: Mutex<Queues>,
     aborted: AtomicBool,
     live_tasks: AtomicUsize,

@@ -2,9 +2,11 @@
 
 mod checkpoint;
 mod context;
+mod cost;
 mod counters;
 mod in_process;
 mod job;
+mod label;
 mod memory;
 mod os;
 mod per_worker;
@@ -19,24 +21,31 @@ mod task;
 mod tests;
 mod this_thread;
 mod topology;
+mod waits;
 mod worker;
 
 use std::sync::Arc;
 
 pub use checkpoint::{check_cancelled, inject, unwind_if_cancelled};
 pub use context::Context;
+pub use cost::Cost;
 pub use counters::{Counter, Counters};
 pub use in_process::{InProcess, Process};
 pub use job::Job;
-pub use memory::{Evictable, Memory, PoolBuffer, Reservation, Usage, format_bytes};
+#[cfg(feature = "flamegraph")]
+pub use label::{Labels, Level};
+pub use memory::{Evictable, Memory, MemorySample, PoolBuffer, Reservation, Usage, format_bytes};
+#[cfg(feature = "flamegraph")]
+pub use os::{process_cpu_time, raise_profiling_signal};
 pub use per_worker::PerWorker;
 pub use progress::Progress;
-pub use record::{Decision, StageRecord, TaskRecord};
+pub use record::{Decision, PartitionRecord, StageRecord, Stretch, TaskRecord};
 pub use signal::{Signal, Ticket};
 pub use spill_space::{Extent, SpillSpace};
 pub use task::{Step, Task, call_user, catch_panic};
 pub use this_thread::{current_node, simd_enabled};
 pub use topology::Topology;
+pub use waits::{TimedLock, Wait, Waits};
 
 use crate::error::Result;
 use crate::settings::Settings;

@@ -6,10 +6,28 @@ use std::time::Duration;
 /// Processor time that this thread has used.
 #[cfg(unix)]
 pub fn thread_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+#[cfg(unix)]
+fn read_clock(clock: libc::clockid_t) -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is a valid place for the result. A failure leaves it at zero.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Processor time that the whole process has used.
+#[cfg(feature = "flamegraph")]
+pub fn process_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// Runs the handler of SIGPROF on this thread, now. Without a handler, the signal ends the process.
+#[cfg(feature = "flamegraph")]
+pub fn raise_profiling_signal() {
+    // SAFETY: the call has no arguments that point to memory.
+    unsafe { libc::raise(libc::SIGPROF) };
 }
 
 /// Wall-clock time stands in where there is no clock for a thread.

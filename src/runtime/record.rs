@@ -7,7 +7,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::{Counters, os};
+use super::label::{Label, Level};
+use super::{Counters, Waits, os, this_thread, waits};
 use crate::error::{Result, error};
 use crate::settings::{Fault, Settings};
 
@@ -19,10 +20,12 @@ pub struct StageRecord {
     pub name: String,
     /// Its tasks, in the order they ended.
     pub tasks: Vec<TaskRecord>,
+    /// What held them up.
+    pub waits: Waits,
 }
 
 /// A piece of work that one thread at a time ran, and no other could share.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct TaskRecord {
     /// The worker that finished it. Work on the caller's thread counts as worker 0.
@@ -33,6 +36,57 @@ pub struct TaskRecord {
     pub end: f64,
     /// Processor time of its steps.
     pub cpu_seconds: f64,
+    /// Whether it ran on the caller's thread.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub on_caller: bool,
+    /// Empty unless it was interrupted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stretches: Vec<Stretch>,
+    #[serde(skip)]
+    pub(crate) waits: Waits,
+}
+
+impl TaskRecord {
+    /// When and where it ran: once, unless it made way for another statement or waited for its reader.
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch> {
+        let whole = Stretch { worker: self.worker, start: self.start, end: self.end };
+        self.stretches.iter().copied().chain(self.stretches.is_empty().then_some(whole))
+    }
+
+    fn followed_by(mut self, later: Self) -> Self {
+        if self.stretches.is_empty() {
+            self.stretches = self.stretches().collect();
+        }
+        self.stretches.extend(later.stretches());
+        let (cpu_seconds, waits) = (self.cpu_seconds + later.cpu_seconds, self.waits + later.waits);
+        Self { start: self.start, cpu_seconds, stretches: self.stretches, waits, ..later }
+    }
+}
+
+/// A time in which a task ran without a break.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Stretch {
+    /// The worker that ran it.
+    pub worker: usize,
+    /// Seconds from the start of the statement.
+    pub start: f64,
+    /// Seconds from the start of the statement.
+    pub end: f64,
+}
+
+/// How the partitions of one shuffle were dealt to tasks.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PartitionRecord {
+    /// Whose rows they are, such as `a join`.
+    pub owner: &'static str,
+    /// Seconds from the start of the statement.
+    pub seconds: f64,
+    /// The bytes of each partition, as it was written.
+    pub before: Vec<u64>,
+    /// The bytes of each piece that is read, once small partitions are coalesced and large ones are split.
+    pub after: Vec<u64>,
 }
 
 /// A choice that the engine made from what it measured.
@@ -43,11 +97,22 @@ pub struct Decision {
     pub rule: &'static str,
     /// What was chosen, and the numbers behind it.
     pub detail: String,
+    /// Seconds from the start of the statement.
+    pub seconds: f64,
+}
+
+/// A stage that has begun.
+#[derive(Clone, Copy)]
+pub(super) struct Stage {
+    number: usize,
+    label: Label,
 }
 
 /// The part of a context that its jobs share. It owns no threads, so a worker may drop it.
 pub(super) struct Run {
-    started: Instant,
+    pub started: Instant,
+    is_metered: bool,
+    pub sql: OnceLock<String>,
     pub simd: bool,
     pub force_split: bool,
     pub cancelled: AtomicBool,
@@ -57,21 +122,28 @@ pub(super) struct Run {
     pub counters: Counters,
     pub stages: Mutex<Vec<StageRecord>>,
     pub decisions: Mutex<Vec<Decision>>,
+    pub partitions: Mutex<Vec<PartitionRecord>>,
+    /// Seconds that the statement waited for its turn at the memory limit.
+    pub queued_seconds: Mutex<f64>,
 }
 
 impl Run {
     pub fn new(settings: &Settings) -> Self {
         Self {
             started: Instant::now(),
+            is_metered: settings.metering,
+            sql: OnceLock::new(),
             simd: settings.simd,
             force_split: settings.force_split,
             cancelled: AtomicBool::new(false),
             deadline: OnceLock::new(),
             fault: settings.fault,
             fault_passages: AtomicU64::new(0),
-            counters: Counters::default(),
+            counters: Counters::new(settings.metering),
             stages: Mutex::default(),
             decisions: Mutex::default(),
+            partitions: Mutex::default(),
+            queued_seconds: Mutex::default(),
         }
     }
 
@@ -87,25 +159,44 @@ impl Run {
         }
     }
 
-    /// Returns the new stage's number.
-    pub fn begin_stage(&self, name: &str) -> usize {
+    pub fn begin_stage(&self, name: &str) -> Stage {
+        let label = Label::new();
+        label.name(Level::Stage, || name.to_owned());
         let mut stages = self.stages.lock();
-        stages.push(StageRecord { name: name.to_owned(), tasks: Vec::new() });
-        stages.len() - 1
+        stages.push(StageRecord { name: name.to_owned(), tasks: Vec::new(), waits: Waits::default() });
+        Stage { number: stages.len() - 1, label }
     }
 
     /// Runs one stretch of a task, and adds its time to the task's record.
-    pub fn timed<T>(&self, record: &mut Option<TaskRecord>, worker: usize, work: impl FnOnce() -> T) -> T {
+    pub fn timed<T>(
+        &self,
+        stage: Stage,
+        record: &mut Option<TaskRecord>,
+        worker: usize,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        if !self.is_metered {
+            return work();
+        }
+        waits::take();
         let (start, cpu_before) = (self.seconds(), os::thread_cpu_time());
-        let result = work();
+        let result = stage.label.around(work);
         let cpu_seconds = os::thread_cpu_time().saturating_sub(cpu_before).as_secs_f64();
-        let (start, earlier_seconds) = record.map_or((start, 0.0), |earlier| (earlier.start, earlier.cpu_seconds));
-        *record = Some(TaskRecord { worker, start, end: self.seconds(), cpu_seconds: earlier_seconds + cpu_seconds });
+        let (end, on_caller, waits) = (self.seconds(), this_thread::worker().is_none(), waits::take());
+        let stretch = TaskRecord { worker, start, end, cpu_seconds, on_caller, stretches: Vec::new(), waits };
+        *record = Some(match record.take() {
+            Some(earlier) => earlier.followed_by(stretch),
+            None => stretch,
+        });
         result
     }
 
     /// Files a task's record; a task that never ran has none.
-    pub fn end_task(&self, stage: usize, record: Option<TaskRecord>) {
-        self.stages.lock()[stage].tasks.extend(record);
+    pub fn end_task(&self, stage: Stage, record: Option<TaskRecord>) {
+        if let Some(record) = record {
+            let stage = &mut self.stages.lock()[stage.number];
+            stage.waits = stage.waits + record.waits;
+            stage.tasks.push(record);
+        }
     }
 }

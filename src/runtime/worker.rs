@@ -127,8 +127,8 @@ impl Worker {
             let counter = if node == self.seat.node { Counter::TasksOnOwnNode } else { Counter::TasksOnOtherNode };
             job.run.counters.add(counter, 1);
         }
-        let mut record = entry.record;
-        let last_step = job.run.timed(&mut record, self.index, || {
+        let mut record = entry.record.take();
+        let last_step = job.run.timed(job.stage, &mut record, self.index, || {
             let mode = Mode { simd: job.run.simd, in_task: true };
             this_thread::in_mode(mode, || attending(&job.run, || catch_panic(|| self.run_steps(&mut entry))))
         });

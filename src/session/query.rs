@@ -94,9 +94,10 @@ impl Query {
     }
 
     fn run_all(&self, state: &State, statements: &[Parsed], deadline: Option<Instant>) -> Result<Rows> {
-        let start = |parsed, parameters| {
+        let start = |parsed: &Parsed, parameters| {
             let planner = self.planner(state, deadline)?;
             let context = Arc::clone(&planner.context);
+            context.note_sql(&parsed.text);
             context.attend(|| statement::run(state, sql::bind(parsed, &state.catalog, parameters, &planner)?, planner))
         };
         let Some((last, earlier)) = statements.split_last() else {

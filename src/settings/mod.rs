@@ -126,6 +126,8 @@ settings! {
     runtime_filters: bool as Flag = true;
     /// Strategy for every join that can use it: `auto`, `broadcast`, `shuffled_hash` or `sort_merge`.
     join_strategy: JoinStrategy as Choice = JoinStrategy::Auto;
+    /// Keep the times and counts that profiles show. Turn it off only to measure what they cost.
+    metering: bool as Flag = true;
     /// Setting it to `native` or `spark` gives every adaptive setting that engine's default.
     preset: Preset as Choice = Preset::Native;
     /// Re-plan between stages from measured sizes. Gates every adaptive rule.

@@ -68,6 +68,12 @@ impl Shuffle {
         self.pages.iter().map(|page| page.bytes(self.partitions.clone())).sum()
     }
 
+    /// The same for some of the partitions in view.
+    pub fn bytes_of(&self, range: Range<usize>) -> u64 {
+        let first = self.partitions.start;
+        self.pages.iter().map(|page| page.bytes(first + range.start..first + range.end) as u64).sum()
+    }
+
     /// For each map task, the size of each of its blocks as the `block_sizes` setting says to see it.
     pub fn block_sizes(&self, settings: &Settings) -> Vec<Vec<u64>> {
         let sizes = |page: &Arc<Page>| {

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, RwLock};
 use super::block::{self, ColumnFormat, Form, Staged};
 use super::spill::{Spilled, Spiller};
 use crate::error::Result;
-use crate::runtime::{Context, Evictable, current_node};
+use crate::runtime::{Context, Evictable, TimedLock, current_node};
 use crate::vector::{Batch, Physical, Width};
 
 /// What a sink measured of one column.
@@ -67,7 +67,7 @@ impl Page {
         if context.settings.force_spill {
             page.spill()?;
         } else {
-            page.store.resident.lock().push_back(Arc::downgrade(&page));
+            page.store.resident.timed_lock().push_back(Arc::downgrade(&page));
         }
         Ok(page)
     }
@@ -214,11 +214,11 @@ impl Evictable for PageStore {
     /// Takes the newest page: readers start from the oldest.
     fn evict(&self) -> Result<bool> {
         let newest = {
-            let mut resident = self.resident.lock();
+            let mut resident = self.resident.timed_lock();
             std::iter::from_fn(|| resident.pop_back()).find_map(|page| page.upgrade())
         };
         let Some(page) = newest else { return Ok(false) };
-        page.spill().inspect_err(|_| self.resident.lock().push_back(Arc::downgrade(&page)))?;
+        page.spill().inspect_err(|_| self.resident.timed_lock().push_back(Arc::downgrade(&page)))?;
         Ok(true)
     }
 }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
 use crate::error::{Error, Result, error};
-use crate::runtime::{Context, Counter, Extent, Memory, Reservation, SpillSpace, inject};
+use crate::runtime::{Context, Cost, Counter, Extent, Memory, Reservation, SpillSpace, Wait, inject};
 use crate::settings::{FaultPoint, Settings};
 
 /// Below this, a read is quicker than making and removing a map.
@@ -42,6 +42,7 @@ impl Spilled {
 pub struct Spiller {
     owner: &'static str,
     space: Arc<SpillSpace>,
+    cost: Cost,
     has_spilled: AtomicBool,
     settings: Arc<Settings>,
     /// The query to charge, for as long as it runs; a loaded table outlives it.
@@ -51,7 +52,14 @@ pub struct Spiller {
 impl Spiller {
     pub fn new(owner: &'static str, context: &Arc<Context>) -> Self {
         let (settings, space) = (context.settings.clone(), context.memory.spill_space());
-        Self { owner, space, has_spilled: false.into(), settings, context: Arc::downgrade(context) }
+        Self {
+            owner,
+            space,
+            cost: Cost::current(),
+            has_spilled: false.into(),
+            settings,
+            context: Arc::downgrade(context),
+        }
     }
 
     /// Appends a page whose blocks start at `offsets`.
@@ -60,12 +68,13 @@ impl Spiller {
         let stored = packed.as_ref().map_or(page, |(bytes, _)| bytes);
         let extent = self.space.claim(stored.len(), &self.settings).map_err(|cause| self.failure("write", cause))?;
         inject(FaultPoint::SpillWrite)
-            .and_then(|()| extent.file().write_all_at(stored, extent.start))
+            .and_then(|()| Wait::Io.during(|| extent.file().write_all_at(stored, extent.start)))
             .map_err(|cause| self.failure("write", cause))?;
         if let Some(context) = self.context.upgrade() {
             if !self.has_spilled.swap(true, Relaxed) {
                 context.decide("spill", format!("memory ran short, so the pages of {} go to a spill file", self.owner));
             }
+            self.cost.count(Counter::BytesSpilled, page.len() as u64);
             context.counters.add(Counter::PagesSpilled, 1);
             context.counters.add(Counter::BytesSpilled, page.len() as u64);
             context.counters.add(Counter::SpillFileBytes, stored.len() as u64);
@@ -107,12 +116,12 @@ impl Spiller {
         let file = extent.file();
         if len < MAPPED_BYTES {
             let mut bytes = memory.allocate::<u8>(CONSUMER, len)?;
-            file.read_exact_at(&mut bytes, start).map_err(|cause| self.failure("read", cause))?;
+            Wait::Io.during(|| file.read_exact_at(&mut bytes, start)).map_err(|cause| self.failure("read", cause))?;
             return Ok(bytes.into_bytes());
         }
         let reservation = memory.reserve(CONSUMER, len)?;
         // SAFETY: the range was written in full and is never written again, and no other process can reach the file.
-        let map = unsafe { MmapOptions::new().offset(start).len(len).populate().map(file) };
+        let map = Wait::Io.during(|| unsafe { MmapOptions::new().offset(start).len(len).populate().map(file) });
         let map = map.map_err(|cause| self.failure("map", cause))?;
         Ok(Bytes::from_owner(Window { map, _reservation: reservation }))
     }

@@ -11,7 +11,7 @@ use super::block::Staged;
 use super::page::{Page, PageStore};
 use super::{Shuffle, partition_ids};
 use crate::error::Result;
-use crate::runtime::{Context, Counter, PerWorker, Reservation};
+use crate::runtime::{Context, Counter, PerWorker, Reservation, TimedLock};
 use crate::vector::{Batch, Flat, Vector, hash};
 
 /// A page is sized to give its blocks about this much each, within the bounds below.
@@ -152,7 +152,7 @@ impl ShuffleWriter {
             self.context.counters.add(Counter::RowsShuffled, staging.rows as u64);
         }
         // The pages of one halved batch share a sequence, and the stable sort at the end keeps them in turn.
-        self.pages.lock().push((staging.first, page));
+        self.pages.timed_lock().push((staging.first, page));
         *staging = Staging { first: staging.first, next: staging.next, ..Staging::default() };
         Ok(())
     }
@@ -167,7 +167,7 @@ impl ShuffleWriter {
             self.context
                 .map(&format!("seal the pages of {}", self.owner), rest, |mut staging| self.seal(&mut staging))?;
         }
-        let mut pages = std::mem::take(&mut *self.pages.lock());
+        let mut pages = std::mem::take(&mut *self.pages.timed_lock());
         pages.sort_by_key(|(sequence, _)| *sequence);
         Ok(Shuffle { pages: pages.into_iter().map(|(_, page)| page).collect(), partitions: 0..self.partitions })
     }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result, error, suggestion};
 /// One statement, which can be bound any number of times.
 #[derive(Debug)]
 pub struct Parsed {
-    text: String,
+    pub text: String,
     pub(super) syntax: Syntax,
     parameters: usize,
     /// Bounds the depth of the tree: a chain of operators is as deep as it is long.

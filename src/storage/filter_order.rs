@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::ScanRequest;
 use crate::error::Result;
 use crate::expr::{ColumnId, Expr, Op};
+use crate::runtime::{Cost, Counter, TimedLock};
 use crate::vector::Batch;
 
 /// A runtime filter that keeps a larger share of its rows costs more than it saves.
@@ -128,7 +129,7 @@ impl FilterOrder {
     }
 
     fn pool(&mut self) {
-        let mut pooled = self.pooled.lock();
+        let mut pooled = self.pooled.timed_lock();
         pooled.iter_mut().zip(&mut self.recent).for_each(|(all, recent)| all.add(std::mem::take(recent)));
         self.known.clone_from(&pooled);
     }
@@ -164,7 +165,7 @@ impl BatchFilter {
 
     /// The requested columns of the rows that meet the filters.
     pub fn apply(&mut self, mut batch: Batch) -> Result<Batch> {
-        let inputs = &self.inputs;
+        let (inputs, offered) = (&self.inputs, batch.rows());
         let places = |columns: &[usize]| -> Vec<usize> {
             columns.iter().map(|column| inputs.partition_point(|input| input < column)).collect()
         };
@@ -176,6 +177,7 @@ impl BatchFilter {
             batch = batch.filter(&term.condition.matches(&batch.project(&places(&term.columns)).compact())?);
             self.order.record(index, rows, batch.rows(), started.elapsed());
         }
+        Cost::count_for_current(Counter::ScanRowsFiltered, (offered - batch.rows()) as u64);
         Ok(batch.project(&places(&self.outputs)))
     }
 }

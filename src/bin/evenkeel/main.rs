@@ -4,6 +4,7 @@
 
 mod allocator;
 mod output;
+mod profiling;
 mod tpch;
 
 use std::io::{self, BufRead, BufWriter, Write};
@@ -34,6 +35,8 @@ struct Arguments {
     /// Change a setting; SHOW ALL lists them
     #[arg(long = "set", global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
     settings: Vec<(String, String)>,
+    #[command(flatten)]
+    profile: profiling::ProfileArgs,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -69,19 +72,26 @@ fn run(arguments: &Arguments) -> Result<()> {
     let flags = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
     let settings = arguments.settings.iter().map(|(name, value)| (name.as_str(), value));
     let engine = Engine::with_settings(flags.chain(settings))?;
+    let mut count = 0;
+    let mut run_script = |script: &mut dyn BufRead| run_script(&engine, script, arguments, &mut count);
     match (&arguments.command, arguments.sql.as_slice()) {
         (Some(Command::Tpch(options)), []) => tpch::run(&engine, options),
         (Some(_), _) => Err("-c cannot be combined with a command".into()),
-        (None, []) => run_script(&engine, io::BufReader::with_capacity(BUFFER_BYTES, io::stdin()), &arguments.output),
-        (None, texts) => texts.iter().try_for_each(|sql| run_script(&engine, sql.as_bytes(), &arguments.output)),
+        (None, []) => run_script(&mut io::BufReader::with_capacity(BUFFER_BYTES, io::stdin())),
+        (None, texts) => texts.iter().try_for_each(|sql| run_script(&mut sql.as_bytes())),
     }
 }
 
-fn run_script(engine: &Engine, script: impl BufRead, options: &output::Options) -> Result<()> {
+fn run_script(engine: &Engine, script: impl BufRead, arguments: &Arguments, count: &mut usize) -> Result<()> {
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     for statement in Statements::new(script) {
-        let mut rows = engine.sql(&statement?)?;
-        output::write(&mut rows, options, &mut out)?;
+        *count += 1;
+        arguments.profile.run(&count.to_string(), |recording| {
+            let mut rows = engine.sql(&statement?)?;
+            let written = output::write(&mut rows, &arguments.output, &mut out);
+            recording.note(&rows);
+            written
+        })?;
         out.flush()?;
     }
     Ok(())

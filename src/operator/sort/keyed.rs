@@ -14,7 +14,7 @@ use super::splitters::RangeRouter;
 use super::{Key, RangeSort, Sampler, Sizing, Stretch, key_columns, owned};
 use crate::error::Result;
 use crate::expr::same_values;
-use crate::runtime::{Counter, Reservation};
+use crate::runtime::{Counter, Reservation, TimedLock};
 use crate::shuffle::{Sequence, Shuffle, ShuffleWriter, partition_ids};
 use crate::vector::simd::simd;
 use crate::vector::{Batch, Vector, hash, mask};
@@ -207,7 +207,7 @@ impl KeyedWriter {
             return self.write(chosen, batch, sequence);
         }
         let (batch, bytes) = owned(batch);
-        let mut first = self.first.lock();
+        let mut first = self.first.timed_lock();
         let bytes = first.memory.bytes() + bytes;
         first.memory.resize(bytes)?;
         first.rows += batch.rows();
@@ -241,7 +241,7 @@ impl KeyedWriter {
     /// The shares, the number of rows in all, and the sort that suits that number.
     pub fn finish(&self) -> Result<(Vec<Share>, usize, RangeSort)> {
         let chosen = self.chosen.get_or_init(|| self.with_writer(Router { hashed: 1, depth: 0, hot: Vec::new() }));
-        let mut first = self.first.lock();
+        let mut first = self.first.timed_lock();
         first.batches.drain(..).try_for_each(|(batch, sequence)| self.write(chosen, batch, sequence))?;
         first.memory.resize(0)?;
         let (rows, mut dealer, mut shares) = (chosen.1.finish()?, self.dealer.clone(), Vec::new());

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::runtime::{Context, Reservation};
+use crate::runtime::{Context, Reservation, TimedLock};
 use crate::shuffle::Shuffle;
 use crate::vector::{Batch, Flat, Morsel, Values, Vector};
 
@@ -69,13 +69,13 @@ impl Sampler {
     }
 
     pub fn offer(&self, batch: &Batch) -> Result<()> {
-        let (rarity, mut random) = (self.rarity.load(Relaxed), self.kept.lock().random.fork());
+        let (rarity, mut random) = (self.rarity.load(Relaxed), self.kept.timed_lock().random.fork());
         let picked = pick(batch.rows(), rarity, &mut random);
         if picked.is_empty() {
             return Ok(());
         }
         let (mut part, bytes) = owned(batch.project(&self.places).select(picked));
-        let mut kept = self.kept.lock();
+        let mut kept = self.kept.timed_lock();
         let late = self.rarity.load(Relaxed) - rarity;
         if late > 0 {
             part = part.select(pick(part.rows(), late, &mut random));
@@ -94,7 +94,7 @@ impl Sampler {
 
     /// `None` if no row was offered.
     pub fn finish(&self) -> Option<Batch> {
-        let parts = std::mem::take(&mut self.kept.lock().parts);
+        let parts = std::mem::take(&mut self.kept.timed_lock().parts);
         (!parts.is_empty()).then(|| Batch::concat(&parts))
     }
 }

@@ -11,6 +11,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
 use super::ranges::RangeSet;
+use crate::runtime::TimedLock;
 
 pub const PAGE: usize = 4 << 10;
 pub const HUGE_PAGE: usize = 2 << 20;
@@ -45,7 +46,7 @@ impl Arena {
 
     /// Takes `bytes`, a multiple of the page size; from resident memory if any piece of it is long enough.
     pub fn take(&self, bytes: usize, zeroed: bool) -> io::Result<Grant> {
-        let mut space = self.space.lock();
+        let mut space = self.space.timed_lock();
         let found = match space.warm.first_fit(bytes).or_else(|| space.free.first_fit(bytes)) {
             Some(found) => found,
             None => space.map_more(bytes)?,
@@ -75,7 +76,7 @@ impl Arena {
     /// # Safety
     /// `range` must be whole pages that were taken from this arena, and nothing may use them afterwards.
     pub unsafe fn give_back(&self, range: Range<usize>) {
-        let mut space = self.space.lock();
+        let mut space = self.space.timed_lock();
         space.free.insert(range.clone());
         space.warm.insert(range);
         self.warm_bytes.store(space.warm.total(), Relaxed);
@@ -88,7 +89,7 @@ impl Arena {
     /// Returns at least `bytes` of warm memory to the system, if there is as much. High addresses go first, since
     /// they are reused last.
     pub fn cool(&self, mut bytes: usize) {
-        let mut space = self.space.lock();
+        let mut space = self.space.timed_lock();
         while let Some(last) = space.warm.last().filter(|_| bytes > 0) {
             // A cut inside a huge page would break it into small ones.
             let start = (last.end.saturating_sub(bytes) / HUGE_PAGE * HUGE_PAGE).max(last.start);

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::Evictable;
 use crate::error::Result;
-use crate::runtime::check_cancelled;
+use crate::runtime::{Wait, check_cancelled};
 
 #[derive(Default)]
 pub struct Holders {
@@ -42,7 +42,7 @@ impl Holders {
         holders.sort_by_cached_key(|holder| Reverse(holder.evictable_bytes()));
         let mut outcome = Ok(false);
         for holder in holders {
-            match holder.evict() {
+            match Wait::Memory.during(|| holder.evict()) {
                 Ok(true) => {
                     self.evictions.fetch_add(1, SeqCst);
                     return Ok(true);
@@ -65,7 +65,7 @@ impl Holders {
                 check_cancelled()?;
                 continue;
             }
-            drop(self.evicting.write());
+            drop(Wait::Memory.during(|| self.evicting.write()));
             let evictions = Some(self.evictions.load(SeqCst));
             if std::mem::replace(&mut exhausted_at, evictions) == evictions {
                 return Ok(false);

@@ -4,6 +4,7 @@
 mod admission;
 mod arena;
 mod buffer;
+mod history;
 mod holders;
 mod janitor;
 mod pool;
@@ -13,18 +14,21 @@ mod tests;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use bytemuck::Pod;
 
 pub use admission::Admission;
 pub use buffer::PoolBuffer;
+pub use history::MemorySample;
 pub(super) use janitor::Janitor;
 pub(super) use pool::MemoryPool;
 pub use pool::Usage;
 
-use super::{Counter, Counters, check_cancelled, inject};
+use super::{Cost, Counter, Counters, check_cancelled, inject};
 use crate::error::{Result, error};
 use crate::settings::FaultPoint;
+use history::History;
 use holders::Holders;
 
 /// Holds reserved memory that it can move to disk when any statement needs room.
@@ -47,9 +51,16 @@ struct Account {
     peak: AtomicUsize,
     /// The most that the statement may reserve, and its holders, which it evicts to stay within that.
     cap: Option<(usize, Holders)>,
+    history: Option<History>,
 }
 
 impl Account {
+    fn note(&self, bytes: usize) {
+        if let Some(history) = &self.history {
+            history.note(bytes, || self.counters.get(Counter::BytesSpilled));
+        }
+    }
+
     /// Counts `more` as used, and gives the new total.
     fn charge(&self, consumer: &str, more: usize) -> Result<usize> {
         let Some((cap, holders)) = &self.cap else {
@@ -73,9 +84,17 @@ impl Account {
 }
 
 impl Memory {
-    pub(super) fn new(pool: Arc<MemoryPool>, counters: Counters, cap: Option<usize>) -> Self {
+    /// It keeps a history if it is told when the statement `started`.
+    pub(super) fn new(pool: Arc<MemoryPool>, counters: Counters, cap: Option<usize>, started: Option<Instant>) -> Self {
         let cap = cap.map(|bytes| (bytes, Holders::default()));
-        Self(Arc::new(Account { pool, counters, used: AtomicUsize::new(0), peak: AtomicUsize::new(0), cap }))
+        Self(Arc::new(Account {
+            pool,
+            counters,
+            used: AtomicUsize::new(0),
+            peak: AtomicUsize::new(0),
+            cap,
+            history: started.map(History::new),
+        }))
     }
 
     /// The engine's limit, or the statement's if that is less.
@@ -116,6 +135,11 @@ impl Memory {
         self.0.peak.load(Relaxed)
     }
 
+    /// What this statement has had reserved over time.
+    pub fn history(&self) -> Vec<MemorySample> {
+        self.0.history.as_ref().map(History::samples).unwrap_or_default()
+    }
+
     /// Where evicted bytes go.
     pub fn spill_space(&self) -> Arc<super::SpillSpace> {
         Arc::clone(&self.0.pool.spill_space)
@@ -144,13 +168,14 @@ impl Memory {
     }
 
     fn empty_reservation(&self, consumer: &'static str) -> Reservation {
-        Reservation { account: Arc::clone(&self.0), consumer, bytes: 0 }
+        Reservation { account: Arc::clone(&self.0), cost: Cost::current(), consumer, bytes: 0 }
     }
 }
 
 /// Bytes set aside in the pool, until this is dropped.
 pub struct Reservation {
     account: Arc<Account>,
+    cost: Cost,
     consumer: &'static str,
     bytes: usize,
 }
@@ -180,15 +205,21 @@ impl Reservation {
             account.used.fetch_sub(more, Relaxed);
             return Err(error);
         }
-        account.peak.fetch_max(total.min(account.pool.used()), Relaxed);
+        let total = total.min(account.pool.used());
+        account.peak.fetch_max(total, Relaxed);
+        account.note(total);
+        self.cost.reserved(more);
         self.bytes = bytes;
         Ok(())
     }
 
     fn shrink_to(&mut self, bytes: usize) {
         if bytes < self.bytes {
-            self.account.pool.release(self.consumer, self.bytes - bytes);
-            self.account.used.fetch_sub(self.bytes - bytes, Relaxed);
+            let (account, less) = (&self.account, self.bytes - bytes);
+            // First, so that no peak counts these bytes and also those that take their place.
+            self.cost.released(less);
+            account.note(account.used.fetch_sub(less, Relaxed) - less);
+            account.pool.release(self.consumer, less);
             self.bytes = bytes;
         }
     }

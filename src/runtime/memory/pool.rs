@@ -13,7 +13,7 @@ use super::format_bytes;
 use super::holders::Holders;
 use super::janitor::Activity;
 use crate::error::{Error, Result, error};
-use crate::runtime::check_cancelled;
+use crate::runtime::{TimedLock, check_cancelled};
 
 /// Arenas grow by whole huge pages, so trimming to the very limit would give back what was just taken.
 const RESIDENT_SLACK: usize = 2 * HUGE_PAGE;
@@ -103,7 +103,7 @@ impl MemoryPool {
     }
 
     fn try_acquire(&self, consumer: &'static str, bytes: usize) -> bool {
-        let mut ledger = self.ledger.lock();
+        let mut ledger = self.ledger.timed_lock();
         if bytes > self.limit().saturating_sub(self.used()) {
             return false;
         }
@@ -116,7 +116,7 @@ impl MemoryPool {
     }
 
     pub(super) fn release(&self, consumer: &'static str, bytes: usize) {
-        let mut ledger = self.ledger.lock();
+        let mut ledger = self.ledger.timed_lock();
         self.used.store(self.used() - bytes, Relaxed);
         if let Some((_, held)) = ledger.iter_mut().find(|(name, _)| *name == consumer) {
             *held -= bytes;
@@ -147,7 +147,7 @@ impl MemoryPool {
     }
 
     fn largest_consumers(&self) -> String {
-        let mut ledger = self.ledger.lock().clone();
+        let mut ledger = self.ledger.timed_lock().clone();
         ledger.retain(|(_, bytes)| *bytes > 0);
         ledger.sort_by_key(|(_, bytes)| Reverse(*bytes));
         let largest = ledger.iter().take(3).map(|(name, bytes)| format!("{name} {}", format_bytes(*bytes as u64)));

@@ -11,7 +11,7 @@ use crate::settings::Settings;
 const MIB: usize = 1 << 20;
 
 fn memory(limit: usize) -> Memory {
-    Memory::new(Arc::new(MemoryPool::new(limit, 1)), Counters::default(), None)
+    Memory::new(Arc::new(MemoryPool::new(limit, 1)), Counters::default(), None, None)
 }
 
 #[derive(Default)]

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::column::Dictionary;
 use super::page::Page;
 use crate::error::Result;
+use crate::runtime::TimedLock;
 
 pub struct SharedGroup {
     pub index: usize,
@@ -44,31 +45,31 @@ impl SharedGroup {
     }
 
     pub fn chunk(&self, leaf: usize) -> Arc<SharedChunk> {
-        self.chunks.lock().entry(leaf).or_default().clone()
+        self.chunks.timed_lock().entry(leaf).or_default().clone()
     }
 
     /// Says which rows are left to the morsel that ends where they do.
     pub fn set_unread(&self, rows: Range<usize>) {
-        self.unread.lock().insert(rows.end, rows.start);
+        self.unread.timed_lock().insert(rows.end, rows.start);
     }
 
     /// Says that the morsel that ends at this row is done.
     pub fn finish(&self, end: usize) {
-        self.unread.lock().remove(&end);
-        self.chunks.lock().values().for_each(|chunk| self.release(chunk));
+        self.unread.timed_lock().remove(&end);
+        self.chunks.timed_lock().values().for_each(|chunk| self.release(chunk));
     }
 
     fn release(&self, chunk: &SharedChunk) {
-        let unread = self.unread.lock();
+        let unread = self.unread.timed_lock();
         let is_needed =
             |rows: &Range<usize>| unread.range(rows.start + 1..).next().is_some_and(|(_, &start)| start < rows.end);
-        chunk.pages.lock().retain(|slot| is_needed(&slot.0));
+        chunk.pages.timed_lock().retain(|slot| is_needed(&slot.0));
     }
 
     /// The page that holds `rows`, loaded unless another morsel has done so.
     pub fn page(&self, chunk: &SharedChunk, rows: Range<usize>, load: impl FnOnce() -> Result<Page>) -> Result<Page> {
         self.release(chunk);
-        let mut pages = chunk.pages.lock();
+        let mut pages = chunk.pages.timed_lock();
         let slot = pages.iter().find(|slot| slot.0 == rows).cloned().unwrap_or_else(|| {
             pages.push(Arc::new((rows, OnceLock::new())));
             pages[pages.len() - 1].clone()
@@ -81,12 +82,12 @@ impl SharedGroup {
 impl SharedChunk {
     /// The last known page that starts at or before `row`.
     pub fn place_before(&self, row: usize) -> Option<Place> {
-        let places = self.places.lock();
+        let places = self.places.timed_lock();
         places[..places.partition_point(|place| place.row <= row)].last().copied()
     }
 
     pub fn note(&self, place: Place) {
-        let mut places = self.places.lock();
+        let mut places = self.places.timed_lock();
         if places.last().is_none_or(|last| last.row < place.row) {
             places.push(place);
         }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::source::{Fault, Stream, TextFile};
 use crate::error::Result;
-use crate::runtime::{Context, Counter, PoolBuffer};
+use crate::runtime::{Context, Counter, PoolBuffer, TimedLock};
 use crate::storage::input::Version;
 use crate::storage::options::TextOptions;
 
@@ -205,7 +205,7 @@ impl<S: Survey> Job<'_, S> {
     fn in_turns(&self, start: u64) -> Result<Stretch<S::Findings>> {
         let shared = Mutex::new((Window::new(self.file, start..u64::MAX, self.context)?, start, 0));
         let next_block = || {
-            let (window, offset, used) = &mut *shared.lock();
+            let (window, offset, used) = &mut *shared.timed_lock();
             while !window.is_at_end && window.advance(*used, self.context)? {
                 *used = self.format.whole_records(window.text());
                 if *used > 0 {

@@ -11,6 +11,7 @@ use std::time::Instant;
 use evenkeel::{Engine, Statements};
 
 use crate::Result;
+use crate::profiling::{ProfileArgs, Recording};
 use generate::TABLES;
 use queries::Query;
 
@@ -26,6 +27,8 @@ pub struct Options {
     /// Folder of the Parquet files, which is made if it is missing [default: tpch-data/scale-SCALE]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    profile: ProfileArgs,
 }
 
 fn scale_factor(text: &str) -> Result<f64, &'static str> {
@@ -44,9 +47,11 @@ pub fn run(engine: &Engine, options: &Options) -> Result<()> {
     let (mut times, mut wrong) = (Vec::new(), 0);
     for number in numbers {
         let query = Query::new(number, scale)?;
-        let started = Instant::now();
-        let rows = fetch(engine, &query.sql).map_err(|error| format!("query {number} failed: {error}"))?;
-        let seconds = started.elapsed().as_secs_f64();
+        let (rows, seconds) = options.profile.run(&format!("q{number}"), |recording| {
+            let started = Instant::now();
+            let rows = fetch(engine, &query.sql, Some(recording));
+            Ok((rows.map_err(|error| format!("query {number} failed: {error}"))?, started.elapsed().as_secs_f64()))
+        })?;
         let check = (scale == 1.0).then(|| answers::check(&query, &rows));
         wrong += usize::from(matches!(check, Some(Err(_))));
         let verdict = match check {
@@ -68,7 +73,7 @@ fn open_tables(engine: &Engine, folder: &Path, scale: f64) -> Result<()> {
         engine.register_path(table.name, table.path(folder))?;
     }
     let expected = tpchgen::generators::SupplierGenerator::calculate_row_count(scale, 1, 1);
-    let found = fetch(engine, "select count(*) from supplier")?.concat().concat();
+    let found = fetch(engine, "select count(*) from supplier", None)?.concat().concat();
     if found != expected.to_string() {
         let folder = folder.display();
         return Err(format!("'{folder}' has {found} suppliers, but scale {scale} has {expected}; check --scale").into());
@@ -77,13 +82,14 @@ fn open_tables(engine: &Engine, folder: &Path, scale: f64) -> Result<()> {
 }
 
 /// The rows of the queries in `script`, as text.
-fn fetch(engine: &Engine, script: &str) -> Result<Vec<Vec<String>>> {
+fn fetch(engine: &Engine, script: &str, mut recording: Option<&mut Recording>) -> Result<Vec<Vec<String>>> {
     let mut fetched = Vec::new();
     for statement in Statements::new(script.as_bytes()) {
         let mut rows = engine.sql(&statement?)?;
         while let Some(text) = rows.next_text()? {
             fetched.extend(text.rows().map(|row| row.map(|cell| cell.unwrap_or("NULL").to_owned()).collect()));
         }
+        recording.iter_mut().for_each(|recording| recording.note(&rows));
     }
     Ok(fetched)
 }

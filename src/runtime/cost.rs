@@ -1,0 +1,112 @@
+//! What one operator used: time, memory and event counts.
+//!
+//! A thread works for one operator at a time. Reservations, spill files and parallel maps belong to the operator that
+//! was current when they were made, so no code between the coordinator and the pool has to pass it on.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::label::{Label, Level};
+use super::{Counter, Counters};
+
+scoped_tls::scoped_thread_local!(static CURRENT: Cost);
+
+/// A handle on one operator's totals. The default one measures nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Cost(Option<Arc<Totals>>);
+
+#[derive(Debug, Default)]
+struct Totals {
+    label: Label,
+    nanos: AtomicU64,
+    bytes: AtomicUsize,
+    peak_bytes: AtomicUsize,
+    counters: Counters,
+}
+
+impl Cost {
+    pub fn new(is_metered: bool) -> Self {
+        Self(is_metered.then(|| Arc::new(Totals { label: Label::new(), ..Totals::default() })))
+    }
+
+    /// That of the operator that this thread works for.
+    pub fn current() -> Self {
+        if CURRENT.is_set() { CURRENT.with(Self::clone) } else { Self::default() }
+    }
+
+    pub(super) fn is_any_current() -> bool {
+        CURRENT.is_set()
+    }
+
+    /// Counts for the current operator alone. [`Counters::add`] counts for the statement too.
+    pub fn count_for_current(counter: Counter, amount: u64) {
+        if amount > 0 && CURRENT.is_set() {
+            CURRENT.with(|cost| cost.count(counter, amount));
+        }
+    }
+
+    pub fn is_metered(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Gives the operator its name in flamegraphs.
+    pub fn name(&self, name: impl FnOnce() -> String) {
+        if let Some(totals) = &self.0 {
+            totals.label.name(Level::Operator, name);
+        }
+    }
+
+    /// Makes this operator the current one during `work`.
+    #[inline]
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        match &self.0 {
+            Some(totals) => CURRENT.set(self, || totals.label.around(work)),
+            None => work(),
+        }
+    }
+
+    /// The same, and charges it the time.
+    pub(super) fn timed<T>(&self, work: impl FnOnce() -> T) -> T {
+        let started = self.is_metered().then(Instant::now);
+        let result = self.enter(work);
+        started.inspect(|started| self.add_time(started.elapsed()));
+        result
+    }
+
+    pub fn add_time(&self, time: Duration) {
+        if let Some(totals) = &self.0 {
+            totals.nanos.fetch_add(time.as_nanos() as u64, Relaxed);
+        }
+    }
+
+    pub fn count(&self, counter: Counter, amount: u64) {
+        if let Some(totals) = &self.0 {
+            totals.counters.add_here(counter, amount);
+        }
+    }
+
+    pub(super) fn reserved(&self, bytes: usize) {
+        if let Some(totals) = &self.0 {
+            totals.peak_bytes.fetch_max(totals.bytes.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        }
+    }
+
+    pub(super) fn released(&self, bytes: usize) {
+        if let Some(totals) = &self.0 {
+            totals.bytes.fetch_sub(bytes, Relaxed);
+        }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.0.as_ref().map_or(0.0, |totals| totals.nanos.load(Relaxed) as f64 / 1e9)
+    }
+
+    pub fn peak_bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |totals| totals.peak_bytes.load(Relaxed))
+    }
+
+    pub fn counted(&self, counter: Counter) -> u64 {
+        self.0.as_ref().map_or(0, |totals| totals.counters.get(counter))
+    }
+}
