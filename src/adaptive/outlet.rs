@@ -53,7 +53,7 @@ struct Outlet {
 impl Sink for Outlet {
     fn push(&self, batch: Batch, sequence: Sequence) -> Result<()> {
         let rows = batch.rows();
-        let (columns, sizes): (Vec<_>, Vec<_>) = batch.into_columns().iter().map(Vector::detached).unzip();
+        let (columns, sizes): (Vec<_>, Vec<_>) = batch.into_columns().iter().map(|column| column.detached(0)).unzip();
         let (bytes, batch) =
             (sizes.iter().sum::<usize>(), Batch::new(columns.iter().cloned().map(Vector::shared).collect(), rows));
         // Text that many rows share is held once, but the reader copies it for each: so it gets few rows at a time.

@@ -117,8 +117,9 @@ impl ShuffleWriter {
         if rows == 0 {
             return Ok(());
         }
+        let spare_bytes = self.most_staged_bytes.saturating_sub(staging.heap_bytes) / batch.width().max(1);
         let (columns, sizes): (Vec<_>, Vec<_>) =
-            batch.into_columns().iter().map(|column| column.packed().detached()).unzip();
+            batch.into_columns().iter().map(|column| column.packed().detached(spare_bytes)).unzip();
         let bytes = sizes.iter().sum::<usize>().max(rows * LEAST_ROW_BYTES);
         if rows > 1 && bytes > self.most_staged_bytes {
             let batch = Batch::new(columns.into_iter().map(Vector::shared).collect(), rows);

@@ -119,15 +119,15 @@ impl Vector {
     }
 
     /// The values in a form that can wait, and their bytes. Text that uses little of its heaps is copied, or a few
-    /// rows that passed a filter would keep whole pages of a file in memory.
-    pub fn detached(&self) -> (Arc<Flat>, usize) {
+    /// rows that passed a filter would keep whole pages of a file in memory. Heaps of `spare_bytes` are let be.
+    pub fn detached(&self, spare_bytes: usize) -> (Arc<Flat>, usize) {
         const MOST_WASTE: usize = 16;
         let flat = self.flat();
         let bytes = flat.bytes();
         if let Values::Bytes(texts) = &flat.values {
             let needed = bytes - texts.views.inner().len();
             let held = || texts.heaps.iter().map(|heap| heap.len()).sum::<usize>();
-            if texts.heaps.len() > texts.len() || held() > needed * MOST_WASTE {
+            if texts.heaps.len() > texts.len() || held() > needed * MOST_WASTE + spare_bytes {
                 let own = match texts.heap_bytes() {
                     0 => super::Texts { views: texts.views.clone(), heaps: Arc::new([]) },
                     _ => texts.iter().collect(),

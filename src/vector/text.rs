@@ -110,6 +110,16 @@ pub fn equal_long(a: &[u8], b: &[u8]) -> bool {
         }
 }
 
+/// Most values that start alike differ within 16 bytes. Those take no call and no branch on their order, so the cache
+/// misses of many rows overlap.
+#[inline(always)]
+fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk::<16>(), b.first_chunk()) {
+        (Some(a), Some(b)) if a != b => u128::from_be_bytes(*a).cmp(&u128::from_be_bytes(*b)),
+        _ => a.cmp(b),
+    }
+}
+
 /// Asks for the long values of views that were picked from `among` others, if those are too many to be cached. Their
 /// readers branch on the bytes, and so would wait for one miss at a time.
 pub fn prefetch_values(views: &[u128], among: usize, heaps: &[impl AsRef<[u8]>]) {
@@ -179,7 +189,7 @@ impl Texts {
     #[inline(always)]
     pub fn compare(&self, index: usize, other: &Texts, other_index: usize) -> Ordering {
         let (a, b) = (&self.views[index], &other.views[other_index]);
-        a.prefix().cmp(&b.prefix()).then_with(|| self.bytes(a).cmp(other.bytes(b)))
+        a.prefix().cmp(&b.prefix()).then_with(|| compare_bytes(self.bytes(a), other.bytes(b)))
     }
 }
 

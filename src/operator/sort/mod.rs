@@ -9,6 +9,7 @@ mod keyed;
 mod normal;
 mod output;
 mod ranges;
+mod router;
 mod sample;
 mod sizing;
 mod splitters;

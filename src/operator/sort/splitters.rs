@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::key::{common_prefix, compare_rows};
 use super::{Key, KeyColumn, key_columns, sort_rows};
 use crate::vector::simd::simd;
-use crate::vector::{Batch, Values, gather, mask};
+use crate::vector::{Batch, Flat, Values, gather, mask};
 
 /// So many searches go in step, so that none waits for its own last load.
 const LANES: usize = 8;
@@ -78,6 +78,10 @@ impl Splitters {
         let (cells, cell_bits) = cells_of(&codes);
         codes.resize((codes.len() + 1).next_power_of_two(), i64::MAX);
         Self { keys, prefix, codes, ties, tie_numbers, cells, cell_bits }
+    }
+
+    pub fn place_count(&self) -> usize {
+        2 * self.tie_numbers.len() + 1
     }
 
     /// For each row, twice the number of splitters before it, and one more if it equals the next.
@@ -209,5 +213,24 @@ impl RangeRouter {
 
     pub fn ranges(&self, rows: &[KeyColumn]) -> Vec<u16> {
         gather::take(&self.ranges, &self.splitters.places(rows))
+    }
+
+    /// The splitters of all `routers`, of which there are some, and for each router the range of each place among
+    /// them. One search then serves every router.
+    pub fn merged(routers: &[Self]) -> (Splitters, Vec<Vec<u16>>) {
+        let joined = |(at, key): (usize, &KeyColumn)| {
+            let parts: Vec<_> = routers.iter().map(|router| &*router.splitters.keys[at].flat).collect();
+            KeyColumn { flat: Flat::concat(&parts).into(), ..*key }
+        };
+        let keys: Vec<_> = routers[0].splitters.keys.iter().enumerate().map(joined).collect();
+        let mut order = sort_rows(&keys, keys[0].flat.len());
+        order.dedup_by(|a, b| compare_rows(&keys, *a as usize, &keys, *b as usize).is_eq());
+        let keys: Vec<_> = keys.iter().map(|key| key.take(&order)).collect();
+        let ranges_of = |router: &Self| {
+            let places = router.splitters.places(&keys).into_iter().flat_map(|place| [place & !1, place]);
+            places.map(|place| router.ranges[place as usize]).chain(router.ranges.last().copied()).collect()
+        };
+        let ranges = routers.iter().map(ranges_of).collect();
+        (Splitters::of_columns(keys), ranges)
     }
 }

@@ -133,7 +133,7 @@ impl Job<'_> {
                     batch = batch.slice(0, room);
                 }
                 let (columns, bytes): (Vec<_>, Vec<_>) =
-                    (0..batch.width()).map(|at| batch.column(at).detached()).unzip();
+                    (0..batch.width()).map(|at| batch.column(at).detached(0)).unzip();
                 let bytes = bytes.iter().sum::<usize>() + COLUMN_BYTES * columns.len();
                 let batch = Batch::new(columns.into_iter().map(Vector::shared).collect(), batch.rows());
                 reserved.push(self.context.memory.reserve("COPY", 3 * bytes)?);
