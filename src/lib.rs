@@ -42,10 +42,10 @@ pub use profile::{Flamegraph, Sampler};
 pub use profile::{Profile, Projection};
 pub use runtime::{Decision, MemorySample, PartitionRecord, Progress, StageRecord, Stretch, TaskRecord, Usage, Waits};
 pub use session::{
-    BatchStream, Canceller, Engine, Prepared, Query, ResultKind, Rows, ScalarFunction, Session, SettingInfo,
-    Statements, TextBatch, Value,
+    BatchStream, Canceller, Engine, Prepared, Preview, Query, ResultKind, Rows, ScalarFunction, ScriptStep, Session,
+    SettingInfo, Statements, TextBatch, Value,
 };
-pub use storage::{SourceBatches, TableSource};
+pub use storage::{SourceBatches, TableSource, TextFormat};
 
 /// Runs the README's example as a test.
 #[cfg(doctest)]

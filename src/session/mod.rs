@@ -24,6 +24,6 @@ pub use listing::SettingInfo;
 pub use nonblocking::BatchStream;
 pub use prepared::Prepared;
 pub use query::Query;
-pub use rows::{ResultKind, Rows, TextBatch};
-pub use script::Statements;
+pub use rows::{Preview, ResultKind, Rows, TextBatch};
+pub use script::{ScriptStep, Statements};
 pub use value::Value;

@@ -1,19 +1,21 @@
 //! A statement's result, read a batch at a time as Arrow or as text.
 
+mod text;
+
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader, StringViewArray};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 
+pub use self::text::Preview;
 use super::running::Running;
 use crate::error::Result;
 use crate::expr::{Zone, format_vector};
 use crate::profile::Profile;
 use crate::runtime::{Context, InProcess, Progress, catch_panic};
 use crate::settings::Settings;
-use crate::storage::{CsvEncoder, CsvStyle};
 use crate::vector::{Batch, DataType, Field, Flat, Physical, Scalar, Vector, to_arrow};
 
 /// What a statement's result is.
@@ -102,27 +104,6 @@ impl Rows {
         let zone = Zone::named(&self.settings.time_zone)?;
         let columns = self.next_as(|values, ty| to_arrow(&format_vector(values, ty, &zone)?, &DataType::Text))?;
         Ok(columns.map(|columns| TextBatch { columns: columns.iter().map(|it| it.as_string_view().clone()).collect() }))
-    }
-
-    /// Writes the remaining rows as CSV, in which NULL is an empty field and an empty text is `""`.
-    /// A query's error arrives wrapped in [`io::Error::other`]; if it comes before any row, nothing is written.
-    pub fn write_csv(&mut self, mut out: impl io::Write, header: bool) -> io::Result<()> {
-        let encoder =
-            self.work.get().and_then(|work| CsvEncoder::new(&self.fields, CsvStyle::default(), &work.context));
-        let encoder = encoder.map_err(io::Error::other)?;
-        let mut text = Vec::new();
-        if header && self.kind != ResultKind::Command {
-            encoder.header(&mut text);
-        }
-        loop {
-            let encoded =
-                self.unless_ended(|rows| rows.next_batch()?.map(|batch| encoder.rows(&batch, &mut text)).transpose());
-            if encoded.map_err(io::Error::other)?.is_none() {
-                return out.write_all(&text);
-            }
-            out.write_all(&text)?;
-            text.clear();
-        }
     }
 
     /// The same rows behind Arrow's reader trait. An error arrives as [`ArrowError::ExternalError`].

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 
 use crate::error::{Result, error};
-use crate::sql::{MAX_STATEMENT_BYTES, statement_end};
+use crate::sql::{MAX_STATEMENT_BYTES, blank_length, statement_end};
 
 /// The statements of a script, read as they are needed. A `;` in quotes or a comment ends nothing, and the last
 /// statement needs none.
@@ -18,10 +18,55 @@ pub struct Statements<R> {
     tail: Vec<u8>,
 }
 
+/// A step of a script for a shell. Made by [`Statements::steps`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScriptStep {
+    /// The line on which it starts, counted from 1.
+    pub line: usize,
+    /// A statement or, if it starts with a dot, a command to the shell.
+    pub text: String,
+}
+
 impl<R: BufRead> Statements<R> {
     /// Reads from `input`; for a text, pass its bytes.
     pub fn new(input: R) -> Self {
         Self { input: Some(input), text: String::new(), taken: 0, tail: Vec::new() }
+    }
+
+    /// Reads as a shell does: what starts with a dot ends with its line, and comments between steps are left out.
+    pub fn steps(mut self) -> impl Iterator<Item = Result<ScriptStep>> {
+        let mut next_line = 1;
+        let pieces = std::iter::from_fn(move || self.next_piece(true));
+        let steps = pieces.map(move |piece| {
+            let piece = piece?;
+            let (blank, text) = piece.split_at(blank_length(&piece));
+            let line = next_line + blank.matches('\n').count();
+            next_line = line + text.matches('\n').count();
+            Ok((!text.is_empty()).then(|| ScriptStep { line, text: text.to_owned() }))
+        });
+        steps.filter_map(Result::transpose)
+    }
+
+    fn next_piece(&mut self, has_commands: bool) -> Option<Result<String>> {
+        loop {
+            let rest = &self.text[self.taken..];
+            let end = match has_commands.then(|| blank_length(rest)).filter(|&start| rest[start..].starts_with('.')) {
+                Some(start) => rest[start..].find('\n').map(|length| start + length),
+                None => statement_end(rest),
+            };
+            if let Some(end) = end {
+                self.taken += end;
+                return Some(Ok(rest[..end].to_owned()));
+            }
+            let Some(input) = self.input.take() else {
+                self.taken = self.text.len();
+                return (!rest.trim().is_empty()).then(|| Ok(rest.to_owned()));
+            };
+            if let Err(error) = self.read_more(input) {
+                self.taken = self.text.len();
+                return Some(Err(error));
+            }
+        }
     }
 
     /// Adds to `text` as far as another `;`, or the end of the input.
@@ -59,20 +104,6 @@ impl<R: BufRead> Iterator for Statements<R> {
     type Item = Result<String>;
 
     fn next(&mut self) -> Option<Result<String>> {
-        loop {
-            let rest = &self.text[self.taken..];
-            if let Some(end) = statement_end(rest) {
-                self.taken += end;
-                return Some(Ok(rest[..end].to_owned()));
-            }
-            let Some(input) = self.input.take() else {
-                self.taken = self.text.len();
-                return (!rest.trim().is_empty()).then(|| Ok(rest.to_owned()));
-            };
-            if let Err(error) = self.read_more(input) {
-                self.taken = self.text.len();
-                return Some(Err(error));
-            }
-        }
+        self.next_piece(false)
     }
 }

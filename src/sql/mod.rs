@@ -38,4 +38,4 @@ pub use commands::bind;
 pub use limits::MAX_STATEMENT_BYTES;
 pub use parse::{Parsed, parse};
 pub use statement::{NewName, OnExisting, Query, Statement};
-pub use text::statement_end;
+pub use text::{blank_length, statement_end};

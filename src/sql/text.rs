@@ -26,6 +26,21 @@ pub fn statement_end(text: &str) -> Option<usize> {
     }
 }
 
+/// The length of the spaces and whole comments that the text starts with.
+pub fn blank_length(text: &str) -> usize {
+    let mut rest = text;
+    loop {
+        rest = rest.trim_start_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
+        let comment = match rest.as_bytes() {
+            [b'-', b'-', ..] => Some(rest.find('\n').unwrap_or(rest.len())),
+            [b'/', b'*', ..] => comment_length(rest.as_bytes()),
+            _ => None,
+        };
+        let Some(length) = comment else { return text.len() - rest.len() };
+        rest = &rest[length..];
+    }
+}
+
 fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }

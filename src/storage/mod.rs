@@ -38,4 +38,4 @@ pub use source::{SourceBatches, SourceTable, TableSource};
 pub use stored::StoredTable;
 pub use stream::StreamTable;
 pub use table::{ColumnRule, ColumnStatistics, ScanRequest, Table, Waves};
-pub use write::{CsvEncoder, CsvStyle, WriteOptions, write_files};
+pub use write::{TextFormat, WriteOptions, write_files, write_stream};

@@ -1,31 +1,50 @@
-//! The command line: runs SQL from an argument or from standard input, or the TPC-H demonstration.
+//! The command line: a shell on a terminal; else SQL from files, arguments or standard input; or the TPC-H
+//! demonstration.
 
 #![deny(unsafe_code)]
 
 mod allocator;
+mod commands;
+mod interrupt;
+mod names;
 mod output;
 mod profiling;
+mod runner;
+mod shell;
 mod tpch;
 
-use std::io::{self, BufRead, BufWriter, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use evenkeel::{Engine, Statements};
+use evenkeel::Engine;
 
-type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
+use crate::runner::Runner;
 
-const BUFFER_BYTES: usize = 64 << 10;
+type Error = Box<dyn std::error::Error + Send + Sync>;
+type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A vectorised SQL engine. With no command, runs each statement on standard input as soon as its `;` arrives.
+/// A vectorised SQL engine. Given no SQL, it opens a shell on a terminal, and else runs standard input.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// Run this SQL instead of reading standard input
+    /// Files of SQL to run, in order
+    #[arg(value_name = "FILE.sql")]
+    files: Vec<PathBuf>,
+    /// Run this SQL, after any files; may be repeated
     #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
     sql: Vec<String>,
+    /// Go on to the shell, or to standard input, after the files and -c
+    #[arg(short, long)]
+    interactive: bool,
     #[command(flatten)]
     output: output::Options,
+    /// Give each statement's time on standard error, as the shell does
+    #[arg(long)]
+    timer: bool,
     /// Most memory to use, such as 256MiB [default: 80% of the machine's]
     #[arg(long, global = true, value_name = "SIZE")]
     memory_limit: Option<String>,
@@ -54,11 +73,11 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 
 fn main() -> ExitCode {
     match run(&Arguments::parse()) {
+        _ if interrupt::is_pending() => ExitCode::from(interrupt::STATUS),
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has all that it wants, as `head` does.
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            writeln!(io::stderr(), "Error: {error}").ok();
+            output::note(format_args!("Error: {error}"));
             ExitCode::FAILURE
         }
     }
@@ -72,27 +91,30 @@ fn run(arguments: &Arguments) -> Result<()> {
     let flags = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
     let settings = arguments.settings.iter().map(|(name, value)| (name.as_str(), value));
     let engine = Engine::with_settings(flags.chain(settings))?;
-    let mut count = 0;
-    let mut run_script = |script: &mut dyn BufRead| run_script(&engine, script, arguments, &mut count);
-    match (&arguments.command, arguments.sql.as_slice()) {
-        (Some(Command::Tpch(options)), []) => tpch::run(&engine, options),
-        (Some(_), _) => Err("-c cannot be combined with a command".into()),
-        (None, []) => run_script(&mut io::BufReader::with_capacity(BUFFER_BYTES, io::stdin())),
-        (None, texts) => texts.iter().try_for_each(|sql| run_script(&mut sql.as_bytes())),
+    interrupt::install()?;
+    let has_sql = !arguments.files.is_empty() || !arguments.sql.is_empty();
+    match &arguments.command {
+        Some(_) if has_sql => Err("SQL cannot be combined with a command".into()),
+        Some(Command::Tpch(options)) => tpch::run(&engine, options),
+        None => run_sql(&engine, arguments, !has_sql || arguments.interactive),
     }
 }
 
-fn run_script(engine: &Engine, script: impl BufRead, arguments: &Arguments, count: &mut usize) -> Result<()> {
-    let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
-    for statement in Statements::new(script) {
-        *count += 1;
-        arguments.profile.run(&count.to_string(), |recording| {
-            let mut rows = engine.sql(&statement?)?;
-            let written = output::write(&mut rows, &arguments.output, &mut out);
-            recording.note(&rows);
-            written
-        })?;
-        out.flush()?;
+fn run_sql(engine: &Engine, arguments: &Arguments, reads_input: bool) -> Result<()> {
+    let mut runner = Runner::new(engine, arguments.output.clone(), arguments.timer, &arguments.profile)?;
+    let script = (reads_input && !io::stdin().is_terminal()).then(take_input).transpose()?;
+    arguments.files.iter().try_for_each(|path| runner.file(path))?;
+    arguments.sql.iter().try_for_each(|sql| runner.script(sql.as_bytes(), None))?;
+    match script {
+        Some(script) => runner.script(script, None),
+        None if reads_input => shell::run(&mut runner),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+/// Takes standard input for the script alone, so that a query on '/dev/stdin' cannot read later statements as data.
+fn take_input() -> io::Result<File> {
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(input.into())
 }

@@ -6,36 +6,34 @@
 
 mod csv;
 mod ipc;
+mod markdown;
 mod options;
 mod parquet;
 mod partition;
+mod stream;
 mod target;
 mod text;
+mod waves;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-pub use csv::CsvEncoder;
-pub use options::{CsvStyle, WriteOptions};
+use options::CsvStyle;
+pub use options::WriteOptions;
 use partition::Partitioner;
+pub use stream::{TextFormat, write_stream};
 use target::{Output, Target};
+use waves::{WAVES_IN_MEMORY, Wave, Waves, cut};
 
 use super::format::Format;
 use super::unique_names;
 use crate::error::{Error, Result};
 use crate::runtime::{Context, Reservation};
-use crate::vector::{Batch, Field, Vector};
+use crate::vector::{Batch, Field};
 
-/// A wave takes this fraction of the memory limit, and about twice as much again while it is encoded.
-const WAVES_IN_MEMORY: usize = 16;
-/// A larger wave only makes fewer and larger pieces of each partition.
-const MOST_WAVE_BYTES_PER_WORKER: usize = 64 << 20;
 /// A file of a target size is filled with about this many pieces, so that it falls little short.
 const PIECES_PER_FILE: f64 = 4.0;
-
-/// What a column of a batch takes besides its values.
-const COLUMN_BYTES: usize = 256;
 
 /// What an unfinished file takes besides what it keeps of its pieces.
 const OPEN_FILE_BYTES: usize = 10 << 10;
@@ -69,9 +67,7 @@ pub fn write_files(
     options: &WriteOptions,
     context: &Arc<Context>,
 ) -> Result<u64> {
-    let names = unique_names(fields.iter().map(|field| field.name.clone()));
-    let fields: Vec<_> =
-        names.into_iter().zip(fields).map(|(name, field)| Field::new(name, field.ty.clone())).collect();
+    let fields = with_unique_names(fields);
     let partitioner = Partitioner::new(&fields, options, context)?;
     let stored = partitioner.stored_fields(&fields);
     let job = Job { partitioner, target: Target::prepare(options)?, options, context };
@@ -82,6 +78,11 @@ pub fn write_files(
     }?;
     job.target.commit()?;
     Ok(rows)
+}
+
+fn with_unique_names(fields: &[Field]) -> Vec<Field> {
+    let names = unique_names(fields.iter().map(|field| field.name.clone()));
+    names.into_iter().zip(fields).map(|(name, field)| Field::new(name, field.ty.clone())).collect()
 }
 
 struct Job<'a> {
@@ -106,47 +107,19 @@ impl<F> Default for Series<F> {
     }
 }
 
-/// Rows that are encoded together.
-#[derive(Default)]
-struct Wave {
-    batches: Vec<Batch>,
-    rows: usize,
-    bytes: usize,
-}
-
 impl Job<'_> {
     fn run<E: Encoder>(&self, encoder: &E, next: &mut dyn FnMut() -> Result<Option<Batch>>) -> Result<u64> {
         let workers = self.context.workers();
-        let most_bytes = (self.context.memory.limit() / WAVES_IN_MEMORY).min(workers * MOST_WAVE_BYTES_PER_WORKER);
         let most_rows = if self.partitioner.splits() { usize::MAX } else { encoder.piece_rows() * workers };
         let mut partitions = BTreeMap::new();
         let mut kept = self.context.memory.reserve("COPY", 0)?;
-        let mut upcoming = next()?;
+        let mut waves = Waves::new("COPY", next, most_rows, self.context)?;
         let (mut rows, mut encoded_bytes) = (0, 0);
-        while upcoming.is_some() {
-            let mut wave = Wave::default();
-            let mut reserved = Vec::new();
-            while let Some(mut batch) = upcoming.take_if(|_| wave.bytes < most_bytes && wave.rows < most_rows) {
-                let room = most_rows - wave.rows;
-                if batch.rows() > room {
-                    upcoming = Some(batch.slice(room, batch.rows() - room));
-                    batch = batch.slice(0, room);
-                }
-                let (columns, bytes): (Vec<_>, Vec<_>) =
-                    (0..batch.width()).map(|at| batch.column(at).detached(0)).unzip();
-                let bytes = bytes.iter().sum::<usize>() + COLUMN_BYTES * columns.len();
-                let batch = Batch::new(columns.into_iter().map(Vector::shared).collect(), batch.rows());
-                reserved.push(self.context.memory.reserve("COPY", 3 * bytes)?);
-                (wave.rows, wave.bytes) = (wave.rows + batch.rows(), wave.bytes + bytes);
-                wave.batches.push(batch);
-                if upcoming.is_none() {
-                    upcoming = next()?;
-                }
-            }
+        while let Some((wave, reserved)) = waves.next()? {
             let row_bytes = if rows == 0 { 0.0 } else { encoded_bytes as f64 / rows as f64 };
-            let piece_rows = self.piece_rows(encoder, &wave, row_bytes, upcoming.is_some());
+            let piece_rows = self.piece_rows(encoder, &wave, row_bytes, !waves.has_ended());
             rows += wave.rows as u64;
-            encoded_bytes += self.write_wave(encoder, wave, piece_rows, &mut partitions, upcoming.is_none())?;
+            encoded_bytes += self.write_wave(encoder, wave, piece_rows, &mut partitions, waves.has_ended())?;
             drop(reserved);
             self.bound_kept(encoder, &mut partitions, &mut kept)?;
         }
@@ -271,23 +244,4 @@ impl Job<'_> {
     fn failed(&self, cause: io::Error) -> Error {
         Error::io("write", &self.options.path, cause)
     }
-}
-
-/// Groups rows into runs of `rows`, and a shorter one at the end.
-fn cut(batches: Vec<Batch>, rows: usize) -> Vec<Vec<Batch>> {
-    let mut runs: Vec<Vec<Batch>> = Vec::new();
-    let mut room = 0;
-    for batch in batches {
-        let mut taken = 0;
-        while taken < batch.rows() {
-            if room == 0 {
-                runs.push(Vec::new());
-                room = rows;
-            }
-            let part = room.min(batch.rows() - taken);
-            runs.last_mut().expect("a run was started").push(batch.slice(taken, part));
-            (taken, room) = (taken + part, room - part);
-        }
-    }
-    runs
 }

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::csv::CsvEncoder;
+use super::markdown::MarkdownEncoder;
 use super::{Encoder, Output, WriteOptions};
 use crate::error::{Result, error};
 use crate::expr::cast::JsonEncoder;
@@ -13,9 +14,37 @@ use crate::runtime::Context;
 use crate::storage::format::{Compression, Format};
 use crate::vector::{Batch, Field};
 
-enum Lines {
+pub const PIECE_ROWS: usize = 1 << 15;
+
+/// A way to write each row as a line.
+pub enum Lines {
     Csv(Box<CsvEncoder>),
     Json(JsonEncoder),
+    Markdown(MarkdownEncoder),
+}
+
+impl Lines {
+    pub fn header(&self) -> Vec<u8> {
+        let mut text = Vec::new();
+        match self {
+            Self::Csv(csv) => csv.header(&mut text),
+            Self::Json(_) => {}
+            Self::Markdown(markdown) => markdown.header(&mut text),
+        }
+        text
+    }
+
+    pub fn encode(&self, batches: &[Batch]) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        for batch in batches {
+            match self {
+                Self::Csv(csv) => csv.rows(batch, &mut text)?,
+                Self::Json(json) => json.rows(batch, &mut text)?,
+                Self::Markdown(markdown) => markdown.rows(batch, &mut text)?,
+            }
+        }
+        Ok(text)
+    }
 }
 
 pub struct TextEncoder {
@@ -27,16 +56,12 @@ pub struct TextEncoder {
 
 impl TextEncoder {
     pub fn new(fields: Vec<Field>, options: &WriteOptions, context: &Arc<Context>) -> Result<Self> {
-        let mut header = Vec::new();
         let lines = if options.format == Format::Csv {
-            let csv = CsvEncoder::new(&fields, options.csv.clone(), context)?;
-            if options.header {
-                csv.header(&mut header);
-            }
-            Lines::Csv(csv.into())
+            Lines::Csv(CsvEncoder::new(&fields, options.csv.clone(), context)?.into())
         } else {
             Lines::Json(JsonEncoder::new(&fields, &context.settings)?)
         };
+        let header = if options.header { lines.header() } else { Vec::new() };
         Ok(Self { lines, compression: options.compression, header: compress(header, options.compression)? })
     }
 }
@@ -58,18 +83,11 @@ impl Encoder for TextEncoder {
     type File = Output;
 
     fn piece_rows(&self) -> usize {
-        1 << 15
+        PIECE_ROWS
     }
 
     fn encode(&self, batches: &[Batch]) -> Result<(Vec<u8>, u64)> {
-        let mut text = Vec::new();
-        for batch in batches {
-            match &self.lines {
-                Lines::Csv(csv) => csv.rows(batch, &mut text)?,
-                Lines::Json(json) => json.rows(batch, &mut text)?,
-            }
-        }
-        let piece = compress(text, self.compression)?;
+        let piece = compress(self.lines.encode(batches)?, self.compression)?;
         let bytes = piece.len() as u64;
         Ok((piece, bytes))
     }

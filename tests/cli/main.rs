@@ -55,7 +55,8 @@ fn a_statement_runs_as_soon_as_its_semicolon_arrives() {
 fn tables_are_aligned_cut_short_and_safe_for_a_terminal() {
     let sql = "select range * 50 as n, '\u{1b}[2J' as t from range(5)";
     let (_, output, _) = run(&["--max-rows", "2", "-c", sql], "");
-    assert!(output.contains("│  0 ┆ \\u{1b}[2J │\n│ 50 ┆") && output.contains("5 rows, 2 shown"), "{output}");
+    let rows = "│      0 │ \\u{1b}[2J │\n│      … │ …         │\n│    200 │";
+    assert!(output.contains(rows) && output.ends_with("5 rows (2 shown)\n"), "{output}");
 }
 
 #[test]
