@@ -102,9 +102,11 @@ pub(crate) use error;
 /// The end of an error message that offers the known name nearest to a wrong one; empty if none is near.
 pub(crate) fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const NEAR_ENOUGH: f64 = 0.62;
-    let wrong = wrong.to_lowercase();
+    // Comparing takes time and memory in proportion to both lengths.
+    const MOST_CHARS: usize = 200;
+    let wrong: String = wrong.to_lowercase().chars().take(MOST_CHARS).collect();
     let likeness = |name: &str| {
-        let name = name.to_lowercase();
+        let name: String = name.to_lowercase().chars().take(MOST_CHARS).collect();
         (strsim::jaro_winkler(&wrong, &name) + strsim::normalized_damerau_levenshtein(&wrong, &name)) / 2.0
     };
     let nearest = known.into_iter().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));

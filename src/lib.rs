@@ -35,6 +35,10 @@ mod vector;
 /// The version of Arrow that results and registered batches use.
 pub use arrow;
 
+#[cfg(feature = "fuzz-checks")]
+#[doc(hidden)]
+pub use storage::checks;
+
 pub use adaptive::OperatorProfile;
 pub use error::{BoxError, Error, ErrorKind, Result};
 #[cfg(feature = "flamegraph")]

@@ -41,7 +41,7 @@ impl Context {
         Self::for_test_with(Settings { threads: 2, ..Settings::default() })
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, feature = "fuzz-checks"))]
     pub fn for_test_with(settings: Settings) -> Arc<Self> {
         super::Runtime::new(&settings, super::Topology::new(Vec::new())).unwrap().context(Arc::new(settings))
     }

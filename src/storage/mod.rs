@@ -34,6 +34,8 @@ pub use columns::unique_names;
 pub use filter_order::BatchFilter;
 pub use open::{open_path, table_function, table_function_names};
 pub use options::ReadOptions;
+#[cfg(feature = "fuzz-checks")]
+pub use parquet::checks;
 pub use source::{SourceBatches, SourceTable, TableSource};
 pub use stored::StoredTable;
 pub use stream::StreamTable;

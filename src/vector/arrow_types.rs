@@ -52,12 +52,12 @@ impl DataType {
             Arrow::Timestamp(_, Some(_)) => Self::TimestampTz,
             Arrow::Duration(_) | Arrow::Interval(_) => Self::Interval,
             Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View => Self::Text,
-            Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView | Arrow::FixedSizeBinary(_) => Self::Binary,
+            Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView | Arrow::FixedSizeBinary(0..) => Self::Binary,
             Arrow::List(item)
             | Arrow::LargeList(item)
             | Arrow::ListView(item)
             | Arrow::LargeListView(item)
-            | Arrow::FixedSizeList(item, _) => Self::List(child(item)?),
+            | Arrow::FixedSizeList(item, 0..) => Self::List(child(item)?),
             Arrow::Struct(fields) if !fields.is_empty() => {
                 let members = fields.iter().map(|field| Ok(Field::new(field.name(), Self::from_arrow(field)?)));
                 Self::Struct(members.collect::<Result<_>>()?)
@@ -67,7 +67,7 @@ impl DataType {
                 _ => return Err(unsupported()),
             },
             Arrow::Dictionary(_, values) => Self::from_arrow_type(values)?,
-            Arrow::RunEndEncoded(_, values) => Self::from_arrow(values)?,
+            Arrow::RunEndEncoded(ends, values) if ends.data_type().is_run_ends_type() => Self::from_arrow(values)?,
             _ => return Err(unsupported()),
         })
     }

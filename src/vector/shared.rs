@@ -32,19 +32,20 @@ unsafe impl Word for u64 {
 /// A pooled buffer that is atomic while it is shared. Relaxed loads and stores cost what plain ones do.
 pub struct AtomicWords<W: Word> {
     buffer: PoolBuffer<W>,
-    start: NonNull<W>,
+    /// Reaching the values through `buffer`, even for their number, would borrow them as plain ones.
+    values: NonNull<[W]>,
 }
 
-// SAFETY: `start` points into `buffer`, which is owned, and shared access is only ever atomic.
+// SAFETY: `values` points into `buffer`, which is owned, and shared access is only ever atomic.
 unsafe impl<W: Word> Send for AtomicWords<W> {}
 // SAFETY: as above.
 unsafe impl<W: Word> Sync for AtomicWords<W> {}
 
 impl<W: Word> AtomicWords<W> {
     pub fn new(mut buffer: PoolBuffer<W>) -> Self {
-        let start = NonNull::from(&mut buffer[..]).cast::<W>();
-        assert!(start.cast::<W::Atomic>().is_aligned());
-        Self { buffer, start }
+        let values = NonNull::from(&mut buffer[..]);
+        assert!(values.cast::<W::Atomic>().is_aligned());
+        Self { buffer, values }
     }
 
     pub fn zeroed(memory: &Memory, consumer: &'static str, len: usize) -> Result<Self> {
@@ -55,12 +56,12 @@ impl<W: Word> AtomicWords<W> {
     pub fn atomics(&self) -> &[W::Atomic] {
         // SAFETY: a pooled buffer does not move with its handle, its layout is that of the atomics (see `Word`), and
         // plain access needs `&mut self`.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr().cast(), self.buffer.len()) }
+        unsafe { std::slice::from_raw_parts(self.values.as_ptr().cast(), self.values.len()) }
     }
 
     pub fn values_mut(&mut self) -> &mut [W] {
         // SAFETY: as above, and `&mut self` shuts out all atomic access.
-        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.buffer.len()) }
+        unsafe { self.values.as_mut() }
     }
 
     pub fn into_inner(self) -> PoolBuffer<W> {

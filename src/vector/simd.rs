@@ -38,11 +38,17 @@ fn run_baseline<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
 
-/// Whether kernels written with AVX-512 intrinsics (F, BW, DQ, VL, VBMI and VBMI2) may run.
+/// Whether kernels written with AVX-512 intrinsics (F, BW, DQ, VL, VBMI and VBMI2, with BMI, POPCNT and PCLMULQDQ) may
+/// run. A virtual machine can hide any one of these.
 #[cfg(target_arch = "x86_64")]
 pub fn has_avx512() -> bool {
     use std::arch::is_x86_feature_detected as has;
-    simd_enabled() && has!("avx512vbmi2") && has!("avx512vbmi") && has!("avx512vl") && has!("avx512dq")
+    static DETECTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let has_base = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+        let has_scalar = has!("bmi1") && has!("bmi2") && has!("popcnt") && has!("pclmulqdq");
+        has_base && has_scalar && has!("avx512vbmi") && has!("avx512vbmi2")
+    });
+    simd_enabled() && *DETECTED
 }
 
 /// Whether kernels written with AVX2 intrinsics may run.

@@ -39,9 +39,10 @@ pub struct Grant {
 }
 
 impl Arena {
-    /// Whether arenas work here: they need 4 KiB pages that read as zero once discarded.
+    /// Whether arenas work here: they need 4 KiB pages that read as zero once discarded. A sanitiser cannot see
+    /// where an arena's buffers end, so under one only the unit tests use them.
     pub fn is_supported() -> bool {
-        cfg!(all(target_os = "linux", target_arch = "x86_64"))
+        cfg!(all(target_os = "linux", target_arch = "x86_64", any(test, not(fuzzing))))
     }
 
     /// Takes `bytes`, a multiple of the page size; from resident memory if any piece of it is long enough.

@@ -130,6 +130,11 @@ impl Memory {
         self.0.pool.gate.enter(self.0.pool.limit() / least_bytes, check_cancelled)
     }
 
+    /// What this statement has reserved.
+    pub fn held(&self) -> usize {
+        self.0.used.load(Relaxed)
+    }
+
     /// The most that this statement has had reserved.
     pub fn peak(&self) -> usize {
         self.0.peak.load(Relaxed)

@@ -21,8 +21,8 @@ pub trait Kernel {
 
 pub fn run(kernel: impl Kernel) {
     #[cfg(target_arch = "x86_64")]
-    if crate::vector::simd::has_avx512() && is_x86_feature_detected!("pclmulqdq") {
-        // SAFETY: the instructions were just detected; every processor with VBMI2 has the others.
+    if crate::vector::simd::has_avx512() {
+        // SAFETY: the instructions were just detected.
         return unsafe { avx512::run(kernel) };
     }
     simd!(kernel.run(Portable));

@@ -29,6 +29,8 @@ pub fn decompress(codec: Codec, stored: Padded, len: usize, memory: &Memory) -> 
         Codec::SNAPPY => snappy::decompress(&stored, len, memory),
         Codec::ZSTD => into(|stored, out| ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(stored, out))),
         Codec::GZIP => into(|stored, out| drain(flate2::bufread::MultiGzDecoder::new(stored), out)),
+        // This mark starts a stream outside the standard, whose window may take a GiB.
+        Codec::BROTLI if stored.first() == Some(&0x11) => Err(damaged("a page asks for too large a Brotli window")),
         Codec::BROTLI => into(|stored, out| drain(brotli::Decompressor::new(stored, 1 << 15), out)),
         Codec::LZ4_RAW => into(lz4_block),
         // Writers have meant three things by this name.

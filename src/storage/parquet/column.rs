@@ -4,17 +4,17 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::buffer::BooleanBuffer;
-use parquet::basic::Encoding;
 
-use super::arrow_column::ArrowColumn;
 use super::damaged;
 use super::footer::OpenFile;
 use super::group::{Place, SharedChunk, SharedGroup};
 use super::header::PageKind;
 use super::hybrid::Wanted;
 use super::layout::Layout;
+use super::nested::NestedColumn;
 use super::page::{Decoded, Page};
 use super::plain::Plain;
+use super::schema::StoredColumn;
 use super::source::PageSource;
 use crate::error::Result;
 use crate::runtime::Reservation;
@@ -28,75 +28,94 @@ pub struct Rows<'a> {
 }
 
 pub enum ColumnReader {
-    Flat(FlatColumn),
-    Arrow(ArrowColumn),
+    Flat(Box<FlatColumn>),
+    Nested(NestedColumn),
 }
 
 impl ColumnReader {
     pub fn new(file: &OpenFile, group: &Arc<SharedGroup>, column: usize) -> Result<Self> {
         let stored = &file.footer.columns[column];
-        let chunk = file.footer.chunk(group.index, column);
-        let is_rare = |encoding| {
-            use Encoding::*;
-            matches!(
-                encoding,
-                DELTA_BINARY_PACKED | DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY | BYTE_STREAM_SPLIT | ALP
-            )
-        };
-        let Some(layout) = stored.layout.filter(|_| !chunk.encodings().any(is_rare)) else {
-            return Ok(Self::Arrow(ArrowColumn::new(file, group.index, column)?));
-        };
-        let source = PageSource::new(&file.input, chunk, &file.context)?;
-        Ok(Self::Flat(FlatColumn {
-            next: Place { row: 0, offset: source.extent.start },
-            source,
-            layout,
-            physical: file.footer.fields[column].ty.physical(),
-            is_optional: chunk.column_descr().max_def_level() > 0,
-            has_nulls: chunk
+        let Some(layout) = stored.layout() else { return Ok(Self::Nested(NestedColumn::new(file, group, stored)?)) };
+        let chunk = Chunk::new(file, group, stored, layout)?;
+        Ok(Self::Flat(Box::new(FlatColumn {
+            next: Place { row: 0, offset: chunk.source.extent.start },
+            chunk,
+            is_optional: stored.levels.definition > 0,
+            has_nulls: file
+                .footer
+                .chunk(group.index, column)
                 .statistics()
                 .and_then(|statistics| statistics.null_count_opt())
                 .is_some_and(|nulls| nulls > 0),
             group_rows: file.footer.group_rows(group.index),
             group: group.clone(),
-            shared: group.chunk(stored.leaves.start),
             page: None,
-        }))
+        })))
     }
 
     /// The values of at least one row. They keep their dictionary, if they all have one.
     pub fn read(&mut self, rows: &Rows) -> Result<Vector> {
         match self {
             Self::Flat(column) => column.read(rows),
-            Self::Arrow(column) => column.read(rows),
+            Self::Nested(column) => column.read(rows),
         }
     }
 
     /// The mean size of an entry, once the dictionary has been read.
     pub fn entry_bytes(&self) -> usize {
         let Self::Flat(column) = self else { return 0 };
-        column.shared.dictionary.get().and_then(|loaded| loaded.as_ref().ok()).map_or(0, |loaded| loaded.entry_bytes)
+        column
+            .chunk
+            .shared
+            .dictionary
+            .get()
+            .and_then(|loaded| loaded.as_ref().ok())
+            .map_or(0, |loaded| loaded.entry_bytes)
     }
 }
 
 pub struct Dictionary {
-    entries: Arc<Flat>,
+    pub entries: Arc<Flat>,
     /// The same entries, and then NULL.
     nullable: OnceLock<Arc<Flat>>,
     entry_bytes: usize,
     _reservation: Reservation,
 }
 
+/// One reader's hold on a column chunk.
+pub struct Chunk {
+    pub source: PageSource,
+    pub layout: Layout,
+    pub physical: Physical,
+    pub shared: Arc<SharedChunk>,
+}
+
+impl Chunk {
+    pub fn new(file: &OpenFile, group: &SharedGroup, leaf: &StoredColumn, layout: Layout) -> Result<Self> {
+        let chunk = file.footer.metadata.row_group(group.index).column(leaf.leaves.start);
+        let source = PageSource::new(&file.input, chunk, &file.context)?;
+        Ok(Self { source, layout, physical: leaf.ty.physical(), shared: group.chunk(leaf.leaves.start) })
+    }
+
+    /// The dictionary, which has an entry for each of `codes`.
+    pub fn dictionary(&mut self, codes: &[u32]) -> Result<&Dictionary> {
+        let dictionary = self.shared.dictionary.get_or_init(|| Dictionary::load(&mut self.source, self.layout));
+        let dictionary = dictionary.as_ref().map_err(Clone::clone)?;
+        let len = dictionary.entries.len();
+        if !gather::are_below(codes, len) {
+            return Err(damaged(format_args!("a code lies outside a dictionary of {len} entries")));
+        }
+        Ok(dictionary)
+    }
+}
+
 pub struct FlatColumn {
-    source: PageSource,
-    layout: Layout,
-    physical: Physical,
+    chunk: Chunk,
     is_optional: bool,
     /// NULLs are expected or have been met, so all codes go with the one dictionary that has an entry for them.
     has_nulls: bool,
     group_rows: usize,
     group: Arc<SharedGroup>,
-    shared: Arc<SharedChunk>,
     /// The current page and its first row. It ends where the next one starts.
     page: Option<(usize, Page)>,
     next: Place,
@@ -135,20 +154,20 @@ impl FlatColumn {
             Some((first, _)) if row < self.next.row => return Ok(first),
             _ => self.page = None,
         }
-        self.next = self.shared.place_before(row).filter(|known| known.row > self.next.row).unwrap_or(self.next);
+        self.next = self.chunk.shared.place_before(row).filter(|known| known.row > self.next.row).unwrap_or(self.next);
         loop {
             let Place { row: first, offset } = self.next;
-            let header = self.source.header(offset)?;
+            let header = self.chunk.source.header(offset)?;
             let rows = if header.is_data() { header.values as usize } else { 0 };
             if first + rows > self.group_rows {
                 return Err(damaged("a column chunk has more rows than its row group"));
             }
             self.next = Place { row: first + rows, offset: offset + header.total_bytes() };
-            self.shared.note(self.next);
+            self.chunk.shared.note(self.next);
             if row < self.next.row {
-                let page = self.group.page(&self.shared, first..self.next.row, || {
-                    let body = self.source.body(offset, &header)?;
-                    Page::new(&header, body, self.layout, self.is_optional, &self.source.context.memory)
+                let page = self.group.page(&self.chunk.shared, first..self.next.row, || {
+                    let body = self.chunk.source.body(offset, &header)?;
+                    Page::new(&header, body, self.chunk.layout, self.is_optional, &self.chunk.source.context.memory)
                 })?;
                 self.page = Some((first, page));
                 return Ok(first);
@@ -161,22 +180,18 @@ impl FlatColumn {
         match page.read(rows)? {
             Decoded::Codes(codes, valid) => self.look_up(codes, valid),
             Decoded::Values(values) => Ok(values.into()),
-            Decoded::Nulls => Ok(Vector::constant(&Scalar::Null, self.physical, rows.len())),
+            Decoded::Nulls => Ok(Vector::constant(&Scalar::Null, self.chunk.physical, rows.len())),
         }
     }
 
     fn look_up(&mut self, codes: Vec<u32>, valid: Option<BooleanBuffer>) -> Result<Vector> {
-        let dictionary = self.shared.dictionary.get_or_init(|| Dictionary::load(&mut self.source, self.layout));
-        let dictionary = dictionary.as_ref().map_err(Clone::clone)?;
+        let (physical, dictionary) = (self.chunk.physical, self.chunk.dictionary(&codes)?);
         let len = dictionary.entries.len();
-        if !gather::are_below(&codes, len) {
-            return Err(damaged(format_args!("a code lies outside a dictionary of {len} entries")));
-        }
         self.has_nulls |= valid.is_some();
         if !self.has_nulls {
             return Ok(Vector::dictionary(dictionary.entries.clone(), codes));
         }
-        let with_null = || Flat::concat(&[&dictionary.entries, &Flat::from_scalars(&[Scalar::Null], self.physical)]);
+        let with_null = || Flat::concat(&[&dictionary.entries, &Flat::from_scalars(&[Scalar::Null], physical)]);
         let entries = dictionary.nullable.get_or_init(|| Arc::new(with_null())).clone();
         Ok(Vector::dictionary(entries, valid.map(|valid| gather::expand(&codes, &valid, len as u32)).unwrap_or(codes)))
     }

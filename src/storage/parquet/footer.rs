@@ -8,23 +8,23 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
-use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-};
+use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData};
 
-use super::damaged;
-use super::layout::{self, StoredColumn};
 use super::padded::Padded;
-use super::thrift::without_foreign_fields;
+use super::schema::{self, StoredColumn};
+use super::{damaged, metadata};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::runtime::Context;
+use crate::runtime::{Context, Reservation};
 use crate::storage::ColumnStatistics;
 use crate::storage::input::{Input, LocalFile, Version};
 use crate::vector::Field;
 
 /// The most that cached footers may take, in the whole process.
 const CACHE_BYTES: usize = 32 << 20;
+/// What the engine itself keeps of each column of a file.
+const COLUMN_BYTES: usize = 256;
+/// A page has a header of more than 16 bytes, and fewer than 2^31 values.
+const MOST_ROWS_PER_BYTE: u64 = 1 << 27;
 /// Long values make a batch shorter, so that it stays near this size.
 pub const BATCH_BYTES: usize = 2 << 20;
 
@@ -39,7 +39,8 @@ struct Cache {
 }
 
 impl Cache {
-    fn insert(&mut self, footer: &Arc<Footer>, bytes: usize) {
+    fn insert(&mut self, footer: &Arc<Footer>) {
+        let bytes = footer.bytes;
         if bytes <= CACHE_BYTES && self.footers.insert(footer.version.clone(), footer.clone()).is_none() {
             self.ages.push_back((footer.version.clone(), bytes));
             self.bytes += bytes;
@@ -52,11 +53,13 @@ impl Cache {
 }
 
 pub struct Footer {
-    version: Version,
+    pub version: Version,
     pub metadata: ParquetMetaData,
     pub fields: Vec<Field>,
-    pub columns: Vec<StoredColumn>,
+    pub columns: Vec<Arc<StoredColumn>>,
     pub rows: usize,
+    /// What all this takes in memory.
+    bytes: usize,
     /// What the footer and page headers say of each column, once someone has asked.
     pub statistics: Vec<OnceLock<ColumnStatistics>>,
 }
@@ -73,10 +76,12 @@ impl Footer {
         }
         let start = tail_offset.checked_sub(tail.metadata_length() as u64);
         let bytes = read_range(input, start.ok_or_else(not_parquet)?..tail_offset, context)?;
-        let metadata = parse(&bytes)?;
-        let (fields, columns) = layout::columns(metadata.file_metadata().schema_descr())?;
-        let (rows, statistics) = (count_rows(&metadata)?, vec![OnceLock::new(); columns.len()]);
-        Ok(Self { version: input.version().clone(), metadata, fields, columns, rows, statistics })
+        let (metadata, _reservation) = metadata::parse(&bytes, &context.memory)?;
+        let schema = metadata.file_metadata().schema_descr();
+        let (fields, columns) = schema::columns(schema)?;
+        let (rows, statistics) = (count_rows(&metadata, tail_offset)?, vec![OnceLock::new(); columns.len()]);
+        let bytes = metadata.memory_size() + schema.num_columns() * COLUMN_BYTES;
+        Ok(Self { version: input.version().clone(), metadata, fields, columns, rows, bytes, statistics })
     }
 
     pub fn groups(&self) -> Range<usize> {
@@ -92,10 +97,14 @@ impl Footer {
         self.metadata.row_group(group).column(self.columns[column].leaves.start)
     }
 
-    /// The size of a column in a row group, decompressed.
+    /// The size of a column in a row group, decompressed. The items of lists count as if they had no dictionary.
     pub fn plain_bytes(&self, group: usize, column: usize) -> f64 {
         let chunks = &self.metadata.row_group(group).columns()[self.columns[column].leaves.clone()];
-        chunks.iter().map(|chunk| chunk.uncompressed_size().max(0) as f64).sum()
+        let bytes = |chunk: &ColumnChunkMetaData| {
+            let items = if chunk.column_descr().max_rep_level() > 0 { chunk.num_values().max(0) } else { 0 };
+            chunk.uncompressed_size().max(items.saturating_mul(8)) as f64
+        };
+        chunks.iter().map(bytes).sum()
     }
 
     /// How many rows of these columns make a batch, up to `most`.
@@ -105,15 +114,7 @@ impl Footer {
     }
 }
 
-fn parse(footer: &[u8]) -> Result<ParquetMetaData> {
-    let options = ParquetMetaDataOptions::new().with_size_stats_policy(SkipAll).with_encoding_stats_policy(SkipAll);
-    let decode = |bytes: &[u8]| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
-    decode(footer)
-        .or_else(|cause| without_foreign_fields(footer).map_or(Err(cause), |mended| decode(&mended)))
-        .map_err(damaged)
-}
-
-fn count_rows(metadata: &ParquetMetaData) -> Result<usize> {
+fn count_rows(metadata: &ParquetMetaData, file_bytes: u64) -> Result<usize> {
     let leaves = metadata.file_metadata().schema_descr().num_columns();
     let total = metadata.row_groups().iter().try_fold(0i64, |total, group| {
         let rows = group.num_rows();
@@ -122,7 +123,11 @@ fn count_rows(metadata: &ParquetMetaData) -> Result<usize> {
         let is_sound = rows >= 0 && group.num_columns() == leaves && group.columns().iter().all(agrees);
         total.checked_add(rows).filter(|_| is_sound)
     });
-    total.map(|rows| rows as usize).ok_or_else(|| damaged("a row group and its columns disagree on the number of rows"))
+    match total {
+        Some(rows) if rows as u64 / MOST_ROWS_PER_BYTE <= file_bytes => Ok(rows as usize),
+        Some(rows) => Err(damaged(format_args!("it is too short for its {rows} rows"))),
+        None => Err(damaged("a row group and its columns disagree on the number of rows")),
+    }
 }
 
 pub fn read_range(input: &dyn Input, range: Range<u64>, context: &Context) -> Result<Padded> {
@@ -138,6 +143,8 @@ pub fn read_range(input: &dyn Input, range: Range<u64>, context: &Context) -> Re
 pub struct ParquetFile {
     pub path: PathBuf,
     pub footer: Arc<Footer>,
+    /// The statement answers for the footer, since the cache may let go of it.
+    _reservation: Arc<Reservation>,
 }
 
 /// A file that is being read, by one statement.
@@ -149,22 +156,22 @@ pub struct OpenFile {
 }
 
 impl ParquetFile {
-    pub fn new(path: &Path, context: &Context) -> Result<Self> {
-        let input = LocalFile::open(path)?;
+    pub fn new(input: &dyn Input, path: &Path, context: &Context) -> Result<Self> {
         let cached = CACHE.lock().footers.get(input.version()).cloned();
         let footer = match cached {
             Some(footer) => footer,
             None => {
                 let may_keep = input.version().is_settled();
-                let footer = Arc::new(Footer::read(&input, context).map_err(|cause| blame(path, None, cause))?);
+                let footer = Arc::new(Footer::read(input, context).map_err(|cause| blame(path, None, cause))?);
                 if may_keep {
-                    let bytes = footer.metadata.memory_size() + footer.columns.len() * 256;
-                    CACHE.lock().insert(&footer, bytes);
+                    CACHE.lock().insert(&footer);
                 }
                 footer
             }
         };
-        Ok(Self { path: path.to_owned(), footer })
+        let reservation = context.memory.reserve(metadata::CONSUMER, footer.bytes);
+        let reservation = reservation.map_err(|cause| blame(path, None, cause))?;
+        Ok(Self { path: path.to_owned(), footer, _reservation: reservation.into() })
     }
 
     pub fn open(&self, context: &Arc<Context>) -> Result<OpenFile> {

@@ -102,10 +102,11 @@ impl Hybrid {
         Ok(Self { data, unpacker: Unpacker::new(width.into()), cursor })
     }
 
-    /// Bits with no run header, as plain booleans are.
-    pub fn bits(data: Padded) -> Self {
-        let cursor = Cursor { run: Run::Packed(0), values: 0..data.len() * 8, next_offset: data.len() };
-        Self { data, unpacker: Unpacker::new(1), cursor }
+    /// Numbers of at least one bit with no run header, as plain booleans are.
+    pub fn packed(data: Padded, width: u8) -> Self {
+        let values = 0..data.len() * 8 / usize::from(width);
+        let cursor = Cursor { run: Run::Packed(0), values, next_offset: data.len() };
+        Self { data, unpacker: Unpacker::new(width.into()), cursor }
     }
 
     /// At least one value is wanted.

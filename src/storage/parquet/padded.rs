@@ -91,3 +91,9 @@ pub fn varint(bytes: &[u8], offset: &mut usize) -> Option<u64> {
     }
     None
 }
+
+/// The signed number that a varint stands for.
+#[inline(always)]
+pub fn zigzag(number: u64) -> i64 {
+    (number >> 1) as i64 ^ -((number & 1) as i64)
+}

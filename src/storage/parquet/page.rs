@@ -1,4 +1,5 @@
-//! A data page of a flat column, ready to give the values of any rows after those that it gave last.
+//! The parts of a data page, and the page of a flat column, ready to give the values of any rows after those that it
+//! gave last.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,23 +7,98 @@ use std::sync::Arc;
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use parquet::basic::Encoding;
 
-use super::damaged;
+use super::expand;
 use super::header::{PageHeader, PageKind};
 use super::hybrid::{Hybrid, Wanted};
 use super::layout::Layout;
 use super::padded::Padded;
 use super::plain::Plain;
+use super::schema::Levels;
 use super::source::Body;
 use crate::error::Result;
 use crate::runtime::{Memory, Reservation};
 use crate::vector::simd::simd;
-use crate::vector::{Flat, Values, gather, mask};
+use crate::vector::{Flat, gather, mask};
 
+/// The repetition and the definition levels of a data page, if it has any, and its values.
+pub fn split_levels(
+    header: &PageHeader,
+    body: Body,
+    most: Levels,
+    memory: &Memory,
+) -> Result<([Option<Hybrid>; 2], Padded)> {
+    let widths = [most.repetition, most.definition].map(|most| (u32::BITS - most.leading_zeros()) as u8);
+    let (mut levels, mut rest) = ([None, None], body.values);
+    for (kind, width) in widths.into_iter().enumerate().filter(|&(_, width)| width > 0) {
+        let stored;
+        levels[kind] = Some(match header.kind {
+            PageKind::DataV2 { repetition_bytes, .. } => {
+                Hybrid::new(<[Padded; 2]>::from(body.levels.split(repetition_bytes as usize)?)[kind].clone(), width)?
+            }
+            PageKind::DataV1 { repetition, definition } if [repetition, definition][kind] == Encoding::RLE => {
+                (stored, rest) = rest.split_prefixed()?;
+                Hybrid::new(stored, width)?
+            }
+            _ => {
+                (stored, rest) = rest.split((header.values as usize * usize::from(width)).div_ceil(8))?;
+                Hybrid::packed(low_bits_first(&stored, width.into(), memory)?, width)
+            }
+        });
+    }
+    Ok((levels, rest))
+}
+
+/// The old bit-packed encoding starts each byte, and each number, with its most significant bit.
+fn low_bits_first(packed: &[u8], width: usize, memory: &Memory) -> Result<Padded> {
+    Padded::filled(memory, packed.len(), |out| {
+        out.fill(0);
+        for bit in 0..packed.len() * 8 {
+            let to = bit - bit % width + (width - 1 - bit % width);
+            out[to / 8] |= (packed[bit / 8] >> (7 - bit % 8) & 1) << (to % 8);
+        }
+        Ok(())
+    })
+}
+
+/// Reads the values of a page, without its NULLs.
 #[derive(Clone)]
-enum Decoder {
+pub enum Decoder {
+    Nulls,
     Codes(Hybrid),
     Booleans(Hybrid),
     Plain(Plain),
+}
+
+impl Decoder {
+    pub fn new(header: &PageHeader, values: Padded, layout: Layout, memory: &Memory) -> Result<Self> {
+        Ok(match header.encoding {
+            _ if layout == Layout::Null => Self::Nulls,
+            // A page of NULLs may be empty, whatever its encoding.
+            _ if values.is_empty() => Self::Plain(Plain::new(values, layout)),
+            _ if header.holds_codes() => Self::Codes(Hybrid::new(values.split(1)?.1, values[0])?),
+            Encoding::RLE if layout == Layout::Boolean => Self::Booleans(Hybrid::new(values.split_prefixed()?.0, 1)?),
+            other => Self::Plain(Plain::new(
+                expand::to_plain(other, values, layout, header.values as usize, memory)?,
+                layout,
+            )),
+        })
+    }
+
+    pub fn read(&mut self, wanted: &Wanted) -> Result<Decoded> {
+        Ok(match self {
+            _ if wanted.len() == 0 => Decoded::Nulls,
+            Self::Nulls => Decoded::Nulls,
+            Self::Codes(codes) => Decoded::Codes(codes.read(wanted)?, None),
+            Self::Booleans(bits) => Decoded::Values(bits.read_booleans(wanted)?.into()),
+            Self::Plain(plain) => Decoded::Values(plain.read(wanted)?.into()),
+        })
+    }
+}
+
+/// Spreads at least one value over the places that are valid.
+pub fn spaced(values: &Flat, valid: BooleanBuffer) -> Flat {
+    let spaced = values.take(&gather::expand(&(0..values.len() as u32).collect::<Vec<_>>(), &valid, 0));
+    Flat::new(spaced.values, NullBuffer::union(spaced.nulls.as_ref(), Some(&NullBuffer::new(valid))))
 }
 
 /// A clone reads on by itself, from the same buffers.
@@ -43,35 +119,10 @@ pub enum Decoded {
 
 impl Page {
     pub fn new(header: &PageHeader, body: Body, layout: Layout, is_optional: bool, memory: &Memory) -> Result<Self> {
-        let rows = header.values as usize;
-        let (levels, values) = match header.kind {
-            _ if !is_optional => (None, body.values),
-            PageKind::DataV1 { definition: Encoding::RLE, .. } => {
-                let (levels, values) = body.values.split_prefixed()?;
-                (Some(Hybrid::new(levels, 1)?), values)
-            }
-            // The old bit-packed encoding starts with the most significant bit.
-            PageKind::DataV1 { .. } => {
-                let (levels, values) = body.values.split(rows.div_ceil(8))?;
-                let reversed: Vec<u8> = levels.iter().map(|byte| byte.reverse_bits()).collect();
-                (Some(Hybrid::bits(Padded::copy_of(&reversed))), values)
-            }
-            PageKind::DataV2 { repetition_bytes, .. } => {
-                (Some(Hybrid::new(body.levels.split(repetition_bytes as usize)?.1, 1)?), body.values)
-            }
-            _ => unreachable!("the page holds data"),
-        };
+        let most = Levels { definition: is_optional.into(), repetition: 0 };
+        let (([_, levels], values), rows) = (split_levels(header, body, most, memory)?, header.values as usize);
         let validity = levels.map(|levels| Validity::decode(levels, rows, memory)).transpose()?.flatten();
-        let decoder = match header.encoding {
-            // A page of NULLs may be empty, whatever its encoding.
-            _ if values.is_empty() => Decoder::Plain(Plain::new(values, layout)),
-            _ if header.holds_codes() => Decoder::Codes(Hybrid::new(values.split(1)?.1, values[0])?),
-            Encoding::PLAIN => Decoder::Plain(Plain::new(values, layout)),
-            Encoding::RLE if layout == Layout::Boolean => {
-                Decoder::Booleans(Hybrid::new(values.split_prefixed()?.0, 1)?)
-            }
-            other => return Err(damaged(format_args!("a page is encoded as {other}, which the footer does not list"))),
-        };
+        let decoder = Decoder::new(header, values, layout, memory)?;
         Ok(Self { validity: validity.map(Arc::new), decoder })
     }
 
@@ -89,16 +140,11 @@ impl Page {
                 (Wanted::Picked { places: &places, shift: 0 }, Some(valid))
             }
         };
-        let valid = valid.filter(|_| wanted.len() < rows.len());
-        let values: Values = match &mut self.decoder {
-            _ if wanted.len() == 0 => return Ok(Decoded::Nulls),
-            Decoder::Codes(codes) => return Ok(Decoded::Codes(codes.read(&wanted)?, valid)),
-            Decoder::Booleans(bits) => bits.read_booleans(&wanted)?.into(),
-            Decoder::Plain(plain) => plain.read(&wanted)?,
-        };
-        let Some(valid) = valid else { return Ok(Decoded::Values(values.into())) };
-        let spaced = Flat::from(values).take(&gather::expand(&(0..wanted.len() as u32).collect::<Vec<_>>(), &valid, 0));
-        Ok(Decoded::Values(Flat::new(spaced.values, Some(NullBuffer::new(valid)))))
+        Ok(match (self.decoder.read(&wanted)?, valid.filter(|_| wanted.len() < rows.len())) {
+            (Decoded::Codes(codes, _), valid) => Decoded::Codes(codes, valid),
+            (Decoded::Values(values), Some(valid)) => Decoded::Values(spaced(&values, valid)),
+            (whole, _) => whole,
+        })
     }
 }
 

@@ -1,7 +1,11 @@
 //! Decodes plain-encoded values. Integers come out in the narrowest width that holds them, and byte strings as views
 //! into the page.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Decimal256Array, Time64NanosecondArray};
 use arrow::buffer::Buffer;
+use arrow::datatypes::{ArrowPrimitiveType, Float16Type, i256};
 
 use super::damaged;
 use super::hybrid::{Hybrid, Wanted};
@@ -9,7 +13,9 @@ use super::layout::Layout;
 use super::padded::{Padded, bytes_at, u32_at};
 use crate::error::{Result, error};
 use crate::vector::simd::{self, simd};
-use crate::vector::{INLINE_BYTES, Interval, Texts, Values, View};
+use crate::vector::{INLINE_BYTES, Interval, Texts, Values, View, from_arrow};
+
+type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
@@ -40,15 +46,17 @@ impl Plain {
         }
         let data = self.data.with_padding();
         Ok(match self.layout {
-            Layout::Boolean => Hybrid::bits(self.data.clone()).read_booleans(wanted)?.into(),
+            Layout::Null => return Err(damaged("a column of NULLs holds values")),
+            Layout::Boolean => Hybrid::packed(self.data.clone(), 1).read_booleans(wanted)?.into(),
             Layout::Int32 => fixed(data, wanted, i32::from_le_bytes).into(),
             Layout::Int64 => narrowed(data, wanted),
             Layout::UInt32 => Values::narrowest(fixed(data, wanted, |raw| i64::from(u32::from_le_bytes(raw)))),
             Layout::UInt64 => Values::narrowest(fixed(data, wanted, |raw| i128::from(u64::from_le_bytes(raw)))),
             Layout::Millis32 => fixed(data, wanted, |raw| i64::from(i32::from_le_bytes(raw)) * 1000).into(),
             Layout::Millis64 => micros(fixed(data, wanted, |raw| i128::from(i64::from_le_bytes(raw)) * 1000))?,
-
+            Layout::Nanos => converted(Arc::new(Time64NanosecondArray::from(fixed(data, wanted, i64::from_le_bytes))))?,
             Layout::Int96 => fixed(data, wanted, int96_micros).into(),
+            Layout::Half => Values::floats(fixed(data, wanted, |raw| Half::from_le_bytes(raw).into())),
             Layout::Float => Values::floats(fixed(data, wanted, |raw| f32::from_le_bytes(raw).into())),
             Layout::Double => Values::floats(fixed(data, wanted, f64::from_le_bytes)),
             Layout::Interval => fixed(data, wanted, interval).into(),
@@ -59,6 +67,12 @@ impl Plain {
             Layout::Decimal(_) => {
                 let decode = |at| i128::from_be_bytes(bytes_at(data, at)) >> (128 - 8 * bytes);
                 Values::narrowest(strided(bytes, wanted, decode))
+            }
+            Layout::LongDecimal { bytes: Some(_), precision, scale } => {
+                long_decimals(strided(bytes, wanted, |at| &data[at..at + bytes]), precision, scale)?
+            }
+            Layout::LongDecimal { precision, scale, .. } => {
+                long_decimals(self.byte_strings(wanted, false)?.iter(), precision, scale)?
             }
             Layout::FixedBytes(_) => {
                 self.texts(strided(bytes, wanted, |at| u128::of(&data[at..at + bytes], 0, at as u32))).into()
@@ -90,28 +104,26 @@ impl Plain {
         }
         let first = self.skip(self.next.1, span.start - self.next.0)?;
         let (mut views, mut offset, mut length_bits) = (vec![0; wanted.len()], first, 0);
-        let mut take = |offset: usize| {
-            let view = view_at(data, offset);
-            length_bits |= view.length();
-            view
-        };
         match *wanted {
             Wanted::Run(_) => {
                 for view in &mut views {
-                    (*view, offset) = (take(offset), self.skip(offset, 1)?);
+                    (*view, offset) = (view_at(data, offset), self.skip(offset, 1)?);
+                    length_bits |= view.length();
                 }
             }
             Wanted::Picked { places, .. } => {
                 let mut next = places[0];
                 for (view, &place) in views.iter_mut().zip(places) {
                     offset = self.skip(offset, (place - next) as usize)?;
-                    (*view, offset, next) = (take(offset), self.skip(offset, 1)?, place + 1);
+                    (*view, offset, next) = (view_at(data, offset), self.skip(offset, 1)?, place + 1);
+                    length_bits |= view.length() | usize::from(data[offset]);
                 }
             }
         }
         self.next = (span.end, offset);
         let texts = self.texts(views);
-        // Lengths below 128 are ASCII, so they cannot complete a character: the values are valid if the whole is.
+        // Lengths below 128 are ASCII, so they cannot complete a character: a value between two such lengths is valid if
+        // the whole is.
         let is_utf8 = |bytes| simdutf8::basic::from_utf8(bytes).is_ok();
         let is_dense = length_bits < 128 && wanted.len() * 16 > span.len();
         if is_text && !(is_dense && is_utf8(&self.data[first..offset])) && !texts.iter().all(is_utf8) {
@@ -179,6 +191,21 @@ fn narrowed(data: &[u8], wanted: &Wanted) -> Values {
         }
     }
     fixed(data, wanted, i64::from_le_bytes).into()
+}
+
+fn converted(array: ArrayRef) -> Result<Values> {
+    Ok(from_arrow(&array)?.flat().values.clone())
+}
+
+fn long_decimals<'a>(stored: impl IntoIterator<Item = &'a [u8]>, precision: u8, scale: i8) -> Result<Values> {
+    let widened = stored.into_iter().map(|bytes| {
+        let mut wide = [if bytes.first() >= Some(&0x80) { 0xFF } else { 0 }; 32];
+        let start = wide.len().checked_sub(bytes.len()).ok_or_else(|| damaged("a decimal has more than 32 bytes"))?;
+        wide[start..].copy_from_slice(bytes);
+        Ok(i256::from_be_bytes(wide))
+    });
+    let decimals = Decimal256Array::from(widened.collect::<Result<Vec<_>>>()?);
+    converted(Arc::new(decimals.with_precision_and_scale(precision, scale)?))
 }
 
 fn micros(wide: Vec<i128>) -> Result<Values> {

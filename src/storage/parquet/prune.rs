@@ -18,8 +18,12 @@ use super::layout::Layout;
 use super::padded::{Padded, bytes_at};
 use super::plain::Plain;
 use crate::expr::{ColumnId, Expr};
+use crate::runtime::Reservation;
 use crate::storage::pruning::{ValueRange, may_match, may_match_members};
 use crate::vector::{Flat, Scalar};
+
+/// One byte of a page index can stand for a bound, which is parsed to a slice and an offset.
+const INDEX_GROWTH: usize = 24;
 
 /// The bounds of a chunk or page as the file gives them.
 struct RawBounds<'a> {
@@ -33,7 +37,7 @@ struct RawBounds<'a> {
 impl Footer {
     /// What the statistics say of a column in a row group.
     pub fn range(&self, group: usize, column: usize) -> Option<ValueRange> {
-        self.columns[column].layout?;
+        self.columns[column].layout()?;
         let chunk = self.chunk(group, column);
         let statistics = chunk.statistics()?;
         let nulls = if chunk.column_descr().max_def_level() == 0 { Some(0) } else { statistics.null_count_opt() };
@@ -50,9 +54,9 @@ impl Footer {
         let (file, stored) = (self.metadata.file_metadata(), &self.columns[column]);
         let order = file.column_orders().and_then(|orders| orders.get(stored.leaves.start));
         let is_typed = !raw.is_legacy && matches!(order, Some(ColumnOrder::TYPE_DEFINED_ORDER(_)));
-        let layout = stored.layout.filter(|layout| match layout {
+        let layout = stored.layout().filter(|layout| match layout {
             _ if order == Some(&ColumnOrder::UNKNOWN) => false,
-            Layout::Int96 | Layout::Interval => false,
+            Layout::Null | Layout::Int96 | Layout::Interval | Layout::Half | Layout::LongDecimal { .. } => false,
             // Before it took the name of Arrow, this writer compared the bytes of decimals wrongly.
             Layout::Decimal(_) if file.created_by().is_some_and(|writer| writer.starts_with("parquet-cpp version")) => {
                 false
@@ -102,9 +106,12 @@ fn stored_bytes(layout: Layout, value: &Scalar) -> Option<Vec<u8>> {
 }
 
 impl OpenFile {
-    fn read_index(&self, offset: Option<i64>, len: Option<i32>) -> Option<Padded> {
+    /// The bytes of an index, and room for it to take `growth` times as many when it is parsed.
+    fn read_index(&self, offset: Option<i64>, len: Option<i32>, growth: usize) -> Option<(Padded, Reservation)> {
         let (start, len) = (u64::try_from(offset?).ok()?, u64::try_from(len?).ok()?);
-        read_range(&*self.input, start..start + len, &self.context).ok()
+        let bytes = read_range(&*self.input, start..start + len, &self.context).ok()?;
+        let room = self.context.memory.reserve("Parquet indexes", bytes.len() * growth).ok()?;
+        Some((bytes, room))
     }
 
     /// Whether the Bloom filters of a row group leave room for a match. Each is read when a value is to be tested.
@@ -113,10 +120,12 @@ impl OpenFile {
             filter.columns().into_iter().map(|id| (id, OnceCell::new())).collect();
         let holds = |id: ColumnId, value: &Scalar| {
             let chunk = self.footer.chunk(group, id.0 as usize);
-            let read =
-                || Sbbf::from_bytes(&self.read_index(chunk.bloom_filter_offset(), chunk.bloom_filter_length())?).ok();
-            let bytes = stored_bytes(self.footer.columns[id.0 as usize].layout?, value)?;
-            let bloom = blooms.iter().find(|(column, _)| *column == id)?.1.get_or_init(read).as_ref()?;
+            let read = || {
+                let (bytes, room) = self.read_index(chunk.bloom_filter_offset(), chunk.bloom_filter_length(), 1)?;
+                Some((Sbbf::from_bytes(&bytes).ok()?, room))
+            };
+            let bytes = stored_bytes(self.footer.columns[id.0 as usize].layout()?, value)?;
+            let (bloom, _) = blooms.iter().find(|(column, _)| *column == id)?.1.get_or_init(read).as_ref()?;
             (bloom.num_blocks() > 0).then(|| bloom.check(&bytes))
         };
         let range_of = |id: ColumnId| self.footer.range(group, id.0 as usize);
@@ -131,15 +140,16 @@ impl OpenFile {
             return None;
         }
         let (column, rows) = (id.0 as usize, self.footer.group_rows(group));
-        self.footer.columns[column].layout?;
+        self.footer.columns[column].layout()?;
         let chunk = self.footer.chunk(group, column);
-        let index = self.read_index(chunk.column_index_offset(), chunk.column_index_length())?;
+        let (index, _room) = self.read_index(chunk.column_index_offset(), chunk.column_index_length(), INDEX_GROWTH)?;
         let index = decode_column_index(&index, chunk.column_type()).ok()?;
         let is_barren = |page: &usize| !may_match(filter, |_| Some(self.page_range(column, &index, *page)));
         let barren: Vec<usize> = (0..index.num_pages() as usize).filter(is_barren).collect();
         barren.first()?;
-        let offsets =
-            decode_offset_index(&self.read_index(chunk.offset_index_offset(), chunk.offset_index_length())?).ok()?;
+        let (offsets, _room) =
+            self.read_index(chunk.offset_index_offset(), chunk.offset_index_length(), INDEX_GROWTH)?;
+        let offsets = decode_offset_index(&offsets).ok()?;
         let starts: Vec<usize> =
             offsets.page_locations().iter().map(|page| page.first_row_index as usize).chain([rows]).collect();
         let is_sound = starts.is_sorted() && starts[0] == 0 && starts.len() as u64 == index.num_pages() + 1;

@@ -21,7 +21,7 @@ use crate::vector::{Batch, BatchList, Flat, Morsel, Physical, Shape, Vector, gat
 const MAX_WINDOW_BATCHES: usize = 8;
 /// A row group is cut into morsels of no more than this many batches, unless that would make too many.
 const MAX_MORSEL_BATCHES: usize = 64;
-const MAX_MORSELS_IN_GROUP: usize = 4096;
+const MAX_MORSELS_IN_FILE: usize = 4096;
 /// Fewer batches than this are not worth a task of their own.
 const MIN_MORSEL_BATCHES: usize = 4;
 
@@ -41,13 +41,14 @@ pub fn morsels(file: &ParquetFile, request: ScanRequest, context: &Arc<Context>)
     let (inputs, window_rows) = (request.inputs(), batch_rows.into());
     let scan = Arc::new(Scan { file: file.clone(), request, inputs, context: context.clone(), window_rows });
     let mut morsels: Vec<Box<dyn Morsel>> = Vec::new();
+    let most_morsels = MAX_MORSELS_IN_FILE.div_ceil(footer.groups().len().max(1));
     for index in footer.groups().filter(|&group| footer.group_rows(group) > 0) {
         if !footer.group_may_match(index, &scan.request.filters) {
             context.counters.add(Counter::RowGroupsPruned, 1);
             continue;
         }
         let (group, rows) = (SharedGroup::new(index), footer.group_rows(index));
-        let step = rows.div_ceil(rows.div_ceil(MAX_MORSEL_BATCHES * batch_rows).min(MAX_MORSELS_IN_GROUP));
+        let step = rows.div_ceil(rows.div_ceil(MAX_MORSEL_BATCHES * batch_rows).min(most_morsels));
         for start in (0..rows).step_by(step) {
             morsels.push(GroupMorsel::new(&scan, &group, start..rows.min(start + step), &order));
         }

@@ -31,11 +31,11 @@ pub fn describe(file: &ParquetFile, column: usize, context: &Arc<Context>) -> Co
     let rows = footer.rows as f64;
     let stored_bytes = footer.groups().map(|group| footer.plain_bytes(group, column)).sum::<f64>() / rows.max(1.0);
     let largest = footer.groups().max_by_key(|&group| footer.group_rows(group));
-    let Some(largest) = largest.filter(|_| footer.columns[column].layout.is_some()) else {
+    let Some(largest) = largest.filter(|_| footer.columns[column].layout().is_some()) else {
         return ColumnStatistics { value_bytes: 16.0 + stored_bytes, ..ColumnStatistics::default() };
     };
     let nulls_in = |group| Some(footer.chunk(group, column).statistics()?.null_count_opt()? as f64);
-    let nulls: Option<f64> = footer.groups().map(nulls_in).sum();
+    let nulls = footer.groups().map(nulls_in).sum::<Option<f64>>().map(|nulls| nulls.min(rows));
     let values = (rows - nulls.unwrap_or(0.0)).max(1.0);
     let ranges: Vec<_> = footer.groups().filter_map(|group| rough_bounds(footer, group, column)).collect();
     let bounds =
@@ -71,7 +71,7 @@ pub fn describe(file: &ParquetFile, column: usize, context: &Arc<Context>) -> Co
 
 /// The bounds as the file gives them, which is good enough for a plan.
 fn rough_bounds(footer: &Footer, group: usize, column: usize) -> Option<(Scalar, Scalar)> {
-    let (layout, statistics) = (footer.columns[column].layout?, footer.chunk(group, column).statistics()?);
+    let (layout, statistics) = (footer.columns[column].layout()?, footer.chunk(group, column).statistics()?);
     let (least, greatest) = (bound(layout, statistics.min_bytes_opt()?)?, bound(layout, statistics.max_bytes_opt()?)?);
     (least <= greatest).then_some((least, greatest))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::datatypes::Int32Type;
+use arrow::datatypes::{Int32Type, i256};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::{Compression, Encoding};
@@ -21,7 +21,7 @@ use crate::vector::{self, Batch, DataType, Morsel, Scalar};
 
 type Row = Vec<Scalar>;
 
-fn write(columns: Vec<ArrayRef>, properties: WriterPropertiesBuilder) -> NamedTempFile {
+pub fn write(columns: Vec<ArrayRef>, properties: WriterPropertiesBuilder) -> NamedTempFile {
     let named = columns.into_iter().enumerate().map(|(index, column)| (format!("c{index}"), column));
     let (batch, mut file) = (RecordBatch::try_from_iter(named).unwrap(), NamedTempFile::new().unwrap());
     let mut writer = ArrowWriter::try_new(&mut file, batch.schema(), Some(properties.build())).unwrap();
@@ -30,12 +30,12 @@ fn write(columns: Vec<ArrayRef>, properties: WriterPropertiesBuilder) -> NamedTe
     file
 }
 
-fn paged(page_rows: usize, group_rows: usize) -> WriterPropertiesBuilder {
+pub fn paged(page_rows: usize, group_rows: usize) -> WriterPropertiesBuilder {
     let builder = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows));
     builder.set_write_batch_size(page_rows).set_data_page_row_count_limit(page_rows)
 }
 
-fn context(batch_rows: usize) -> Arc<Context> {
+pub fn context(batch_rows: usize) -> Arc<Context> {
     Context::for_test_with(Settings { batch_rows, threads: 1, ..Settings::default() })
 }
 
@@ -55,7 +55,7 @@ fn drain(mut morsel: Box<dyn Morsel>, batch_rows: usize, rows: &mut Vec<Row>) ->
     later.into_iter().rev().try_for_each(|morsel| drain(morsel, batch_rows, rows))
 }
 
-fn scan(path: &Path, columns: &[usize], filters: &[Expr], context: &Arc<Context>) -> Result<Vec<Row>> {
+pub fn scan(path: &Path, columns: &[usize], filters: &[Expr], context: &Arc<Context>) -> Result<Vec<Row>> {
     let request = ScanRequest { columns: columns.into(), filters: filters.into() };
     let mut rows = Vec::new();
     for morsel in Arc::new(ParquetTable::open(path, context)?).scan(request, context)? {
@@ -64,7 +64,7 @@ fn scan(path: &Path, columns: &[usize], filters: &[Expr], context: &Arc<Context>
     Ok(rows)
 }
 
-fn stock_scan(path: &Path, columns: &[usize], filters: &[Expr]) -> Vec<Row> {
+pub fn stock_scan(path: &Path, columns: &[usize], filters: &[Expr]) -> Vec<Row> {
     let mut filter = BatchFilter::new(&ScanRequest { columns: columns.into(), filters: filters.into() });
     let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap().build().unwrap();
     let filtered = reader.map(Result::unwrap).flat_map(|batch| {
@@ -101,6 +101,23 @@ fn every_type(rows: usize, distinct: i64, random: &mut fastrand::Rng) -> Vec<Arr
     let text = |n: i64| format!("{n}{}", "é".repeat(n.unsigned_abs() as usize % 9 * if n % 7 == 0 { 20 } else { 1 }));
     let decimal = |array: Decimal128Array, precision| array.with_precision_and_scale(precision, 2).unwrap();
     let fixed = numbers().into_iter().map(|number| number.map(|n| [n as u8; 14]));
+    let numbers_of = |n: i64| (0..n % 4).map(move |item| (item != 2).then_some(n + item));
+    let mut deep = ListBuilder::new(MapBuilder::new(None, StringBuilder::new(), ListBuilder::new(Int64Builder::new())));
+    for number in numbers() {
+        for item in numbers_of(number.unwrap_or(0)) {
+            for key in numbers_of(item.unwrap_or(0)).flatten() {
+                deep.values().keys().append_value(text(key));
+                deep.values().values().append_option((key % 5 != 0).then(|| numbers_of(key)));
+            }
+            deep.values().append(item.is_some()).unwrap();
+        }
+        deep.append(number.is_some());
+    }
+    let members: [(_, ArrayRef); 2] =
+        [("deep", Arc::new(deep.finish())), ("date", Arc::new(column!(Date32Array, |n| n as i32)))];
+    let (fields, members, _) = StructArray::try_from(members.to_vec()).unwrap().into_parts();
+    let structs = StructArray::new(fields, members, Some(numbers().iter().map(Option::is_some).collect()));
+    let long = column!(Decimal256Array, |n| i256::from_i128(i128::from(n) << 60)).with_precision_and_scale(45, 3);
     let lists = numbers().into_iter().map(|number| number.map(|n| (0..n as i32 % 4).map(Some)));
     vec![
         Arc::new(Int64Array::from_iter_values(0..rows as i64)),
@@ -119,6 +136,9 @@ fn every_type(rows: usize, distinct: i64, random: &mut fastrand::Rng) -> Vec<Arr
         Arc::new(column!(Time64NanosecondArray, |n| (n + 2) * 7000)),
         Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(fixed, 14).unwrap()),
         Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists)),
+        Arc::new(structs),
+        Arc::new(long.unwrap()),
+        arrow::compute::cast(&column!(Float32Array, |n| n as f32), &arrow::datatypes::DataType::Float16).unwrap(),
     ]
 }
 
@@ -132,7 +152,21 @@ fn random_properties(round: usize, random: &mut fastrand::Rng) -> WriterProperti
         .set_dictionary_page_size_limit([200, 1 << 20][random.usize(..2)])
         .set_write_page_header_statistics(random.bool())
         .set_column_encoding("c4".into(), Encoding::PLAIN);
-    if random.bool() { builder.set_column_encoding("c3".into(), Encoding::BYTE_STREAM_SPLIT) } else { builder }
+    let (split, delta) = (Encoding::BYTE_STREAM_SPLIT, Encoding::DELTA_BINARY_PACKED);
+    let rare = match round % 3 {
+        0 => return builder,
+        1 => [("c1", split), ("c2", Encoding::DELTA_LENGTH_BYTE_ARRAY), ("c3", split), ("c6", delta), ("c10", split)],
+        _ => [
+            ("c1", delta),
+            ("c2", Encoding::DELTA_BYTE_ARRAY),
+            ("c3", Encoding::ALP),
+            ("c6", split),
+            ("c8", Encoding::ALP),
+        ],
+    };
+    rare.into_iter().fold(builder, |builder, (column, encoding)| {
+        builder.set_column_dictionary_enabled(column.into(), false).set_column_encoding(column.into(), encoding)
+    })
 }
 
 fn random_filter(random: &mut fastrand::Rng) -> Expr {
@@ -166,7 +200,7 @@ fn scans_agree_with_the_stock_reader() {
     }
 }
 
-fn ascending(rows: i64) -> ArrayRef {
+pub fn ascending(rows: i64) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(0..rows))
 }
 
@@ -312,6 +346,7 @@ fn damage_is_an_error_that_names_the_file() {
             let filter = (round % 2 == 1 && !columns.is_empty()).then(|| test(0, CompareOp::Ne, Scalar::Int(5)));
             if let Err(error) = scan(file.path(), columns, filter.as_slice(), &context) {
                 assert!(error.to_string().contains(file.path().to_str().unwrap()), "{error}");
+                assert_ne!(error.kind(), ErrorKind::Internal);
                 errors += 1;
             }
         }

@@ -50,6 +50,15 @@ impl Unpacker {
         Self { width, kernels }
     }
 
+    /// One with each set of kernels that this processor can run.
+    #[cfg(any(test, feature = "fuzz-checks"))]
+    pub fn every_kind(width: usize) -> Vec<Self> {
+        let mut kernels = vec![Kernels::Scalar, Self::new(width).kernels];
+        #[cfg(target_arch = "x86_64")]
+        kernels.extend((kernels[1] == Kernels::Avx512 && crate::vector::simd::has_avx2()).then_some(Kernels::Avx2));
+        kernels.into_iter().map(|kernels| Self { width, kernels }).collect()
+    }
+
     #[inline]
     pub fn width(self) -> usize {
         self.width
@@ -225,10 +234,7 @@ mod tests {
             let bit = |at: usize| u32::from(packed[at / 8] >> (at % 8) & 1);
             let all: Vec<u32> =
                 (0..300).map(|index| (0..width).map(|at| bit(index * width + at) << at).sum()).collect();
-            let mut kernels = vec![Kernels::Scalar, Unpacker::new(width).kernels];
-            #[cfg(target_arch = "x86_64")]
-            kernels.extend((kernels[1] == Kernels::Avx512).then_some(Kernels::Avx2));
-            for unpacker in kernels.into_iter().map(|kernels| Unpacker { width, kernels }) {
+            for unpacker in Unpacker::every_kind(width) {
                 for (first, count) in [(0, 0), (0, 300), (1, 15), (3, 16), (7, 17), (13, 287), (299, 1)] {
                     let mut out = vec![9];
                     unpacker.run(&packed, first, count, &mut out);

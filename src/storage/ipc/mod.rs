@@ -1,12 +1,14 @@
 //! Arrow IPC files and streams. Opening one finds where its messages lie, so that record batches are read in parallel.
 
+mod growth;
+
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{Block, Message, MetadataVersion, root_as_footer, root_as_message};
@@ -16,7 +18,7 @@ use super::arrow_table::{batch_of, fields_of};
 use super::input::{Input, LocalFile, Version};
 use super::parts::{Parts, PartsTable, RowCounts};
 use crate::error::{Error, Result, error};
-use crate::runtime::{Context, catch_panic};
+use crate::runtime::{Context, Reservation};
 use crate::vector::Batch;
 
 pub const FILE_MAGIC: &[u8] = b"ARROW1";
@@ -71,8 +73,20 @@ impl Reader {
         Ok(buffer.into_bytes().into())
     }
 
-    fn block(&self, block: &Block, context: &Arc<Context>) -> Result<Buffer> {
-        self.bytes(block.offset(), block.bodyLength().saturating_add(block.metaDataLength().into()), context)
+    /// The bytes of a block, and how many more it takes to decode the columns that are wanted.
+    fn block(
+        &self,
+        block: &Block,
+        schema: &Schema,
+        columns: &[usize],
+        context: &Arc<Context>,
+    ) -> Result<(Buffer, usize)> {
+        let bytes = self.bytes(block.offset(), block.bodyLength() + i64::from(block.metaDataLength()), context)?;
+        let (head, body) = bytes.split_at(block.metaDataLength() as usize);
+        let message = head.get(if head.starts_with(&CONTINUATION) { 8 } else { 4 }..).unwrap_or_default();
+        let message = root_as_message(message).map_err(|cause| self.damaged(cause))?;
+        let growth = growth::of_message(message, body, schema, columns);
+        growth.map(|growth| (bytes.clone(), growth)).ok_or_else(|| self.damaged("a message does not fit the schema"))
     }
 
     /// What `look` makes of the message at `offset` and of its block; `None` at the mark that ends a stream.
@@ -116,11 +130,15 @@ impl Reader {
         let bytes = self.bytes(end - len, len, context)?;
         let footer = root_as_footer(&bytes).map_err(|cause| self.damaged(cause))?;
         let mut layout = self.layout(footer.schema(), footer.version())?;
-        layout.dictionaries.extend(footer.dictionaries().into_iter().flatten());
+        // The footer repeats the sizes of each message, but only its own are believed.
+        for block in footer.dictionaries().into_iter().flatten() {
+            let block = self.message(block.offset(), context, |_, block| Ok(block))?;
+            layout.dictionaries.push(block.ok_or_else(|| self.damaged("a dictionary is missing"))?);
+        }
         for block in footer.recordBatches().into_iter().flatten() {
             let dictionaries = layout.dictionaries.len();
             let stored =
-                self.message(block.offset(), context, |message, _| self.stored(message, *block, dictionaries))?;
+                self.message(block.offset(), context, |message, block| self.stored(message, block, dictionaries))?;
             layout.batches.push(stored.ok_or_else(|| self.damaged("a record batch is missing"))?);
         }
         Ok(layout)
@@ -150,12 +168,14 @@ impl Reader {
 struct Cursor {
     reader: Reader,
     decoder: FileDecoder,
-    dictionaries_read: usize,
+    columns: Vec<usize>,
+    /// One for each dictionary message that has been read.
+    dictionaries: Vec<Reservation>,
 }
 
 impl Parts for IpcFile {
     type Cursor = Cursor;
-    type Raw = RecordBatch;
+    type Raw = (RecordBatch, Reservation);
 
     fn count(&self) -> usize {
         self.layout.batches.len()
@@ -168,23 +188,23 @@ impl Parts for IpcFile {
     fn open(&self, _: usize, columns: &[usize]) -> Result<Cursor> {
         let reader = Reader { file: LocalFile::reopen(&self.path, &self.version)?, path: self.path.clone() };
         let decoder = FileDecoder::new(self.layout.schema.clone(), self.layout.version).with_projection(columns.into());
-        Ok(Cursor { reader, decoder, dictionaries_read: 0 })
+        Ok(Cursor { reader, decoder, columns: columns.into(), dictionaries: Vec::new() })
     }
 
-    fn fetch(&self, cursor: &mut Cursor, part: usize, context: &Arc<Context>) -> Result<RecordBatch> {
-        let (Cursor { reader, decoder, dictionaries_read }, stored) = (cursor, &self.layout.batches[part]);
-        // The decoder trusts the offsets in a message, and panics if they are wrong.
-        for block in &self.layout.dictionaries[*dictionaries_read..stored.dictionaries] {
-            let bytes = reader.block(block, context)?;
-            catch_panic(|| Ok(decoder.read_dictionary(block, &bytes)?)).map_err(|cause| reader.damaged(cause))?;
+    fn fetch(&self, cursor: &mut Cursor, part: usize, context: &Arc<Context>) -> Result<Self::Raw> {
+        let (Cursor { reader, decoder, columns, dictionaries }, stored) = (cursor, &self.layout.batches[part]);
+        for block in &self.layout.dictionaries[dictionaries.len()..stored.dictionaries] {
+            let (bytes, growth) = reader.block(block, &self.layout.schema, columns, context)?;
+            dictionaries.push(context.memory.reserve("Arrow scan", growth)?);
+            decoder.read_dictionary(block, &bytes).map_err(|cause| reader.damaged(cause))?;
         }
-        *dictionaries_read = stored.dictionaries;
-        let bytes = reader.block(&stored.block, context)?;
-        let batch = catch_panic(|| Ok(decoder.read_record_batch(&stored.block, &bytes)?));
-        batch.map_err(|cause| reader.damaged(cause))?.ok_or_else(|| reader.damaged("a record batch is missing"))
+        let (bytes, growth) = reader.block(&stored.block, &self.layout.schema, columns, context)?;
+        let reservation = context.memory.reserve("Arrow scan", growth)?;
+        let batch = decoder.read_record_batch(&stored.block, &bytes).map_err(|cause| reader.damaged(cause))?;
+        Ok((batch.ok_or_else(|| reader.damaged("a record batch is missing"))?, reservation))
     }
 
-    fn decode(&self, batch: RecordBatch, _: usize, _: &[usize]) -> Result<Batch> {
+    fn decode(&self, (batch, _reservation): Self::Raw, _: usize, _: &[usize]) -> Result<Batch> {
         batch_of(batch.columns().iter(), batch.num_rows())
     }
 }
