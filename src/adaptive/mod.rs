@@ -26,7 +26,7 @@ pub use meter::OperatorProfile;
 use crate::error::Result;
 use crate::plan::{PlanRef, Planner};
 use crate::runtime::catch_panic;
-use crate::storage::StoredTable;
+use crate::storage::{LoadedTable, Loader};
 use crate::vector::{Batch, Field};
 use coordinator::Coordinator;
 use demand::Demand;
@@ -74,10 +74,17 @@ impl Execution {
     }
 
     /// Runs the query, and keeps its rows, in order, as a table with these fields.
-    pub fn load(&mut self, fields: Vec<Field>) -> Result<StoredTable> {
+    pub fn load(&mut self, fields: Vec<Field>) -> Result<LoadedTable> {
         self.state = State::Ended;
         let _admission = self.coordinator.context.admit()?;
-        catch_panic(|| Ok(StoredTable::new(fields, self.open()?.store_in_order("a loaded table")?)))
+        catch_panic(|| {
+            let (stream, context) = (self.open()?, &self.coordinator.context);
+            let cost = stream.meter().cost.clone();
+            let loader = Arc::new(cost.enter(|| Loader::new(fields, context)));
+            let shared = loader.clone();
+            stream.run(Arc::new(move |batch, sequence| shared.push(batch, sequence)), None)?;
+            cost.enter(|| loader.finish())
+        })
     }
 
     /// The plan as the optimiser left it.

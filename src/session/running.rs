@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::plan::{self, PlanRef, Planner};
 use crate::profile::Profile;
 use crate::runtime::Context;
-use crate::storage::StoredTable;
+use crate::storage::LoadedTable;
 use crate::vector::{Batch, Field};
 
 pub struct Running {
@@ -27,7 +27,7 @@ impl Running {
     }
 
     /// Runs the query, and keeps its rows as a table.
-    pub fn load(&mut self, fields: Vec<Field>) -> Result<StoredTable> {
+    pub fn load(&mut self, fields: Vec<Field>) -> Result<LoadedTable> {
         self.with_execution(|execution| execution.load(fields))
     }
 

@@ -43,7 +43,8 @@ pub fn run(state: &State, statement: Statement, planner: Planner) -> Result<Rows
         })?,
         Statement::Insert { table, query } => {
             let fields = query.fields();
-            tables::append(state, &table, &finished.insert(Running::prepare(query.plan, planner)?).load(fields)?)?;
+            let rows = finished.insert(Running::prepare(query.plan, planner)?).load(fields)?;
+            tables::append(state, &table, &rows, &context)?;
         }
         Statement::Drop { names } => _ = tables::remove(state, &names),
         Statement::Analyze { table } => tables::analyze(state, table, &planner)?,

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::state::State;
 use crate::error::{Result, error};
 use crate::plan::{Plan, Planner};
+use crate::runtime::Context;
 use crate::sql::{self, NewName, OnExisting, Query, Statement};
-use crate::storage::{CatalogEntry, StoredTable, StreamTable, Table};
+use crate::storage::{CatalogEntry, LoadedTable, StreamTable, Table};
 
 pub fn create(state: &State, new: &NewName, make: impl FnOnce() -> Result<CatalogEntry>) -> Result<()> {
     let (layer, name) = (state.catalog.layer(new.temporary), &new.name);
@@ -24,20 +25,20 @@ pub fn create(state: &State, new: &NewName, make: impl FnOnce() -> Result<Catalo
     Ok(())
 }
 
-pub fn append(state: &State, name: &str, more: &StoredTable) -> Result<()> {
+pub fn append(state: &State, name: &str, more: &LoadedTable, context: &Arc<Context>) -> Result<()> {
     state.change(|| {
         let layer = state.catalog.layer_of(name);
         let table = match layer.get(name) {
             Some(CatalogEntry::Table(table)) if table.fields() == more.fields() => table,
             _ => return Err(error!(Sql, "the table \"{name}\" was dropped or replaced during the INSERT")),
         };
-        let Some(stored) = (&*table as &dyn Any).downcast_ref::<StoredTable>() else {
+        let Some(stored) = (&*table as &dyn Any).downcast_ref::<LoadedTable>() else {
             return Err(error!(
                 Sql,
                 "\"{name}\" is registered Arrow data; to add rows, first copy it with CREATE TABLE AS"
             ));
         };
-        layer.replace(name, CatalogEntry::Table(Arc::new(stored.followed_by(more))));
+        layer.replace(name, CatalogEntry::Table(Arc::new(stored.followed_by(more, context)?)));
         Ok(())
     })
 }

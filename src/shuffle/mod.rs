@@ -9,17 +9,22 @@ mod partition;
 mod reader;
 mod spark_sizes;
 mod spill;
+mod spillable;
+mod stager;
 mod writer;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use block::Staged;
 pub use page::{ColumnSummary, Page};
 pub use partition::{MAX_PARTITIONS, partition_ids};
 pub use reader::BlockReader;
 #[cfg(test)]
 pub use spark_sizes::as_spark_sees;
-pub use writer::{Sequence, ShuffleWriter};
+pub use spillable::{Blocks, PageStore};
+pub use stager::{Sequence, Stager};
+pub use writer::ShuffleWriter;
 
 use crate::runtime::Context;
 use crate::settings::{BlockSizes, Settings};
@@ -79,7 +84,7 @@ impl Shuffle {
         let sizes = |page: &Arc<Page>| {
             let size = |at: usize| match settings.block_sizes {
                 BlockSizes::Exact => page.bytes(at..at + 1),
-                BlockSizes::Spark => page.stored_bytes(at),
+                BlockSizes::Spark => page.blocks.stored_bytes(at),
             };
             // Rows with no columns have no bytes, and only an empty block may read as 0.
             let least = |at: usize| if page.bytes(at..at + 1) == 0 { page.rows(at..at + 1) } else { 0 };

@@ -89,6 +89,6 @@ impl Morsel for BlockReader {
     }
 
     fn node(&self) -> Option<usize> {
-        self.pages.front().map(|page| page.node())
+        self.pages.front().map(|page| page.blocks.node())
     }
 }

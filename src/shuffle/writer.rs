@@ -1,82 +1,34 @@
-//! Takes batches from all workers, and seals each worker's rows into a page every few MiB.
-//!
-//! Invariant: each accepted row is in exactly one place, a worker's staged rows or a page.
+//! Writes rows to the partitions of a shuffle.
 
 use std::sync::Arc;
 
-use hashbrown::HashSet;
-use parking_lot::Mutex;
-
-use super::block::Staged;
-use super::page::{Page, PageStore};
-use super::{Shuffle, partition_ids};
+use super::{Page, PageStore, Sequence, Shuffle, Staged, Stager, partition_ids};
 use crate::error::Result;
-use crate::runtime::{Context, Counter, PerWorker, Reservation, TimedLock};
-use crate::vector::{Batch, Flat, Vector, hash};
+use crate::runtime::{Context, Counter};
+use crate::vector::{Batch, hash};
 
 /// A page is sized to give its blocks about this much each, within the bounds below.
 const BLOCK_BYTES: usize = 16 << 10;
 const LEAST_PAGE_BYTES: usize = 1 << 20;
 const MOST_PAGE_BYTES: usize = 8 << 20;
-/// All workers' staged rows together may take this share of the memory limit.
-const STAGING_SHARE: usize = 12;
-/// What a row counts as even if it has no columns, so that a page's rows are bounded by its size.
-const LEAST_ROW_BYTES: usize = 4;
-
-/// The place of a batch in the order of its stage.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sequence {
-    /// Orders the tasks.
-    pub lane: u64,
-    /// Counts the batches of one task.
-    pub index: u64,
-}
-
-#[derive(Default)]
-struct Staging {
-    parts: Vec<Staged>,
-    rows: usize,
-    bytes: usize,
-    /// The heaps that the rows' text keeps in memory, by address, and their bytes.
-    heaps: HashSet<usize>,
-    heap_bytes: usize,
-    reservation: Option<Reservation>,
-    first: Sequence,
-    next: Sequence,
-}
 
 pub struct ShuffleWriter {
     partitions: usize,
-    page_bytes: usize,
-    most_staged_bytes: usize,
-    staging: PerWorker<Staging>,
-    pages: Mutex<Vec<(Sequence, Arc<Page>)>>,
-    store: Arc<PageStore>,
-    owner: &'static str,
-    context: Arc<Context>,
+    stager: Stager<Arc<Page>>,
 }
 
 impl ShuffleWriter {
     /// `owner` names the user of the rows in messages, as in "a join".
     pub fn new(owner: &'static str, partitions: usize, context: &Arc<Context>) -> Self {
-        let settings = &context.settings;
-        let affordable = context.memory.share() / STAGING_SHARE / context.workers();
-        let page_bytes = match settings.force_spill || settings.force_split {
-            true => settings.batch_rows * 8,
-            false => (partitions * BLOCK_BYTES).clamp(LEAST_PAGE_BYTES, MOST_PAGE_BYTES).min(affordable),
+        let store = PageStore::new(owner, context);
+        let seal = move |parts: &[Staged], context: &Context| {
+            if partitions > 1 {
+                context.counters.add(Counter::RowsShuffled, parts.iter().map(|part| part.rows as u64).sum());
+            }
+            Page::seal(parts, partitions, &store, context)
         };
-        let (staging, store) = (PerWorker::new(context), PageStore::new(owner, context));
-        let most_staged_bytes = affordable.min(4 * MOST_PAGE_BYTES);
-        Self {
-            partitions,
-            page_bytes,
-            most_staged_bytes,
-            staging,
-            pages: Mutex::default(),
-            store,
-            owner,
-            context: context.clone(),
-        }
+        let page_bytes = (partitions * BLOCK_BYTES).clamp(LEAST_PAGE_BYTES, MOST_PAGE_BYTES);
+        Self { partitions, stager: Stager::new(owner, page_bytes, usize::MAX, seal, context) }
     }
 
     pub fn partitions(&self) -> usize {
@@ -85,7 +37,7 @@ impl ShuffleWriter {
 
     /// Adds rows to the partitions that `ids` name, or to the only one.
     pub fn push(&self, batch: Batch, ids: Option<Vec<u16>>) -> Result<()> {
-        self.staging.with(Staging::default, |staging| self.stage(staging, batch, ids))
+        self.stager.push(batch, ids.filter(|_| self.partitions > 1))
     }
 
     /// Adds rows to the partitions that the hash of the `keys` columns names; see [`partition_ids`] for `depth`.
@@ -100,76 +52,11 @@ impl ShuffleWriter {
 
     /// Adds rows so that each partition is read back in the order of `sequence`.
     pub fn push_in_order(&self, batch: Batch, ids: Option<Vec<u16>>, sequence: Sequence) -> Result<()> {
-        self.staging.with(Staging::default, |staging| {
-            if staging.next != sequence {
-                self.seal(staging)?;
-            }
-            if staging.parts.is_empty() {
-                staging.first = sequence;
-            }
-            staging.next = Sequence { index: sequence.index + 1, ..sequence };
-            self.stage(staging, batch, ids)
-        })
-    }
-
-    fn stage(&self, staging: &mut Staging, batch: Batch, ids: Option<Vec<u16>>) -> Result<()> {
-        let rows = batch.rows();
-        if rows == 0 {
-            return Ok(());
-        }
-        let spare_bytes = self.most_staged_bytes.saturating_sub(staging.heap_bytes) / batch.width().max(1);
-        let (columns, sizes): (Vec<_>, Vec<_>) =
-            batch.into_columns().iter().map(|column| column.packed().detached(spare_bytes)).unzip();
-        let bytes = sizes.iter().sum::<usize>().max(rows * LEAST_ROW_BYTES);
-        if rows > 1 && bytes > self.most_staged_bytes {
-            let batch = Batch::new(columns.into_iter().map(Vector::shared).collect(), rows);
-            return [0..rows / 2, rows / 2..rows].into_iter().try_for_each(|half| {
-                self.stage(staging, batch.slice(half.start, half.len()), ids.as_ref().map(|ids| ids[half].to_vec()))
-            });
-        }
-        let heaps =
-            columns.iter().flat_map(|column| column.heaps()).filter(|heap| staging.heaps.insert(heap.as_ptr().addr()));
-        staging.heap_bytes += heaps.map(|heap| heap.len()).sum::<usize>();
-        staging.rows += rows;
-        staging.bytes += bytes + size_of::<Staged>() + columns.len() * size_of::<Flat>();
-        staging.parts.push(Staged { columns, rows, partitions: ids.filter(|_| self.partitions > 1) });
-        match &mut staging.reservation {
-            Some(reservation) => reservation.resize(staging.bytes)?,
-            None => staging.reservation = Some(self.context.memory.reserve(self.owner, staging.bytes)?),
-        }
-        if staging.bytes >= self.page_bytes || staging.heap_bytes > 2 * self.most_staged_bytes {
-            self.seal(staging)
-        } else {
-            Ok(())
-        }
-    }
-
-    fn seal(&self, staging: &mut Staging) -> Result<()> {
-        if staging.parts.is_empty() {
-            return Ok(());
-        }
-        let page = Page::seal(&staging.parts, self.partitions, &self.store, &self.context)?;
-        if self.partitions > 1 {
-            self.context.counters.add(Counter::RowsShuffled, staging.rows as u64);
-        }
-        // The pages of one halved batch share a sequence, and the stable sort at the end keeps them in turn.
-        self.pages.timed_lock().push((staging.first, page));
-        *staging = Staging { first: staging.first, next: staging.next, ..Staging::default() };
-        Ok(())
+        self.stager.push_in_order(batch, ids.filter(|_| self.partitions > 1), sequence)
     }
 
     /// Seals what is still staged, once nobody pushes any more.
     pub fn finish(&self) -> Result<Shuffle> {
-        let mut rest = self.staging.take_all();
-        rest.retain(|staging| !staging.parts.is_empty());
-        if rest.iter().map(|staging| staging.bytes).sum::<usize>() < LEAST_PAGE_BYTES / 4 {
-            rest.iter_mut().try_for_each(|staging| self.seal(staging))?;
-        } else {
-            self.context
-                .map(&format!("seal the pages of {}", self.owner), rest, |mut staging| self.seal(&mut staging))?;
-        }
-        let mut pages = std::mem::take(&mut *self.pages.timed_lock());
-        pages.sort_by_key(|(sequence, _)| *sequence);
-        Ok(Shuffle { pages: pages.into_iter().map(|(_, page)| page).collect(), partitions: 0..self.partitions })
+        Ok(Shuffle { pages: self.stager.finish()?, partitions: 0..self.partitions })
     }
 }

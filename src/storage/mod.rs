@@ -2,6 +2,7 @@
 
 mod analyze;
 mod arrow_table;
+mod bit_packing;
 mod catalog;
 mod columns;
 mod csv;
@@ -12,6 +13,7 @@ mod input;
 mod ipc;
 mod json;
 mod listing;
+mod loaded;
 mod many_files;
 mod open;
 mod options;
@@ -19,11 +21,13 @@ mod parquet;
 mod parts;
 pub mod pruning;
 mod range;
+mod sketch;
 mod source;
 mod stored;
 mod stream;
 mod table;
 mod text;
+mod windows;
 mod write;
 
 pub use analyze::Analyzed;
@@ -32,6 +36,7 @@ pub use catalog::{Catalog, CatalogEntry};
 use columns::column_as;
 pub use columns::unique_names;
 pub use filter_order::BatchFilter;
+pub use loaded::{LoadedTable, Loader};
 pub use open::{open_path, table_function, table_function_names};
 pub use options::ReadOptions;
 #[cfg(feature = "fuzz-checks")]

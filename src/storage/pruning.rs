@@ -3,6 +3,7 @@
 //! Invariant: when in doubt, the answer is yes.
 
 use crate::expr::{ColumnId, CompareOp, Expr, Op};
+use crate::shuffle::ColumnSummary;
 use crate::vector::Scalar;
 
 /// What a column may hold in some part of a table.
@@ -17,6 +18,12 @@ pub struct ValueRange {
 }
 
 impl ValueRange {
+    /// The range of `rows` stored rows.
+    pub fn of(summary: ColumnSummary, rows: usize) -> Self {
+        let bounds = summary.bounds.map(|(least, greatest)| (Scalar::Int(least), Scalar::Int(greatest)));
+        Self { bounds, has_nulls: summary.nulls > 0, has_values: summary.nulls < rows }
+    }
+
     /// The range of a column that holds only `value`, which may be NULL.
     pub fn single(value: Scalar) -> Self {
         let has_values = !value.is_null();

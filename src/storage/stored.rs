@@ -1,11 +1,11 @@
-//! A table whose rows are in the engine's own pages: a loaded table, or the result of a finished stage.
+//! A table whose rows are in the engine's own pages: the result of a finished stage.
 
 use std::sync::Arc;
 
 use super::pruning::{ValueRange, may_match};
-use super::{BatchFilter, ColumnRule, ColumnStatistics, ScanRequest, Table};
+use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
 use crate::error::Result;
-use crate::expr::ColumnId;
+
 use crate::runtime::Context;
 use crate::shuffle::Shuffle;
 use crate::vector::{Batch, Field, Flat, Morsel, Physical, Scalar};
@@ -17,38 +17,17 @@ const SAMPLE_ROWS: usize = 2048;
 pub struct StoredTable {
     fields: Vec<Field>,
     rows: Shuffle,
-    rules: Vec<ColumnRule>,
 }
 
 impl StoredTable {
     pub fn new(fields: Vec<Field>, rows: Shuffle) -> Self {
-        Self { fields, rows, rules: Vec::new() }
-    }
-
-    pub fn with_rules(self, rules: Vec<ColumnRule>) -> Self {
-        Self { rules, ..self }
-    }
-
-    /// The table with the rows of `more`, which has the same fields, after its own. No row is copied.
-    pub fn followed_by(&self, more: &Self) -> Self {
-        Self::new(self.fields.clone(), Shuffle::chain(&[self.rows.clone(), more.rows.clone()]))
-            .with_rules(self.rules.clone())
-    }
-
-    fn range_of(&self, rows: &Shuffle, column: ColumnId) -> Option<ValueRange> {
-        let summary = rows.summary(column.0 as usize);
-        let bounds = summary.bounds.map(|(least, greatest)| (Scalar::Int(least), Scalar::Int(greatest)));
-        Some(ValueRange { bounds, has_nulls: summary.nulls > 0, has_values: summary.nulls < rows.rows() })
+        Self { fields, rows }
     }
 }
 
 impl Table for StoredTable {
     fn fields(&self) -> &[Field] {
         &self.fields
-    }
-
-    fn rules(&self) -> &[ColumnRule] {
-        &self.rules
     }
 
     fn rows(&self) -> f64 {
@@ -85,8 +64,12 @@ impl Table for StoredTable {
 
     fn scan(self: Arc<Self>, request: ScanRequest, context: &Arc<Context>) -> Result<Vec<Box<dyn Morsel>>> {
         let filter = BatchFilter::new(&request);
-        let needed =
-            |piece: &Shuffle| request.filters.iter().all(|term| may_match(term, |id| self.range_of(piece, id)));
+        let needed = |piece: &Shuffle| {
+            request
+                .filters
+                .iter()
+                .all(|term| may_match(term, |id| Some(ValueRange::of(piece.summary(id.0 as usize), piece.rows()))))
+        };
         let morsel = |piece: Shuffle| -> Box<dyn Morsel> {
             Box::new(Filtered {
                 rows: Box::new(piece.reader(context).of_columns(filter.inputs())),

@@ -8,9 +8,9 @@ use super::hybrid::{Hybrid, Wanted};
 use super::layout::Layout;
 use super::padded::{Padded, varint};
 use super::plain::Plain;
-use super::unpack::Unpacker;
 use crate::runtime::{Context, Memory};
 use crate::settings::Settings;
+use crate::storage::bit_packing::Unpacker;
 
 /// More values than this are not asked for.
 const MOST_VALUES: usize = 2048;

@@ -18,14 +18,8 @@ use super::schema::StoredColumn;
 use super::source::PageSource;
 use crate::error::Result;
 use crate::runtime::Reservation;
+use crate::storage::windows::Rows;
 use crate::vector::{Flat, Physical, Scalar, Vector, gather};
-
-/// Some rows of a row group: all of a window, or those at these ascending distances from its start.
-#[derive(Clone)]
-pub struct Rows<'a> {
-    pub window: Range<usize>,
-    pub picked: Option<&'a [u32]>,
-}
 
 pub enum ColumnReader {
     Flat(Box<FlatColumn>),

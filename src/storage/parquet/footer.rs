@@ -17,6 +17,7 @@ use crate::error::{Error, ErrorKind, Result, error};
 use crate::runtime::{Context, Reservation};
 use crate::storage::ColumnStatistics;
 use crate::storage::input::{Input, LocalFile, Version};
+use crate::storage::windows::BATCH_BYTES;
 use crate::vector::Field;
 
 /// The most that cached footers may take, in the whole process.
@@ -25,8 +26,6 @@ const CACHE_BYTES: usize = 32 << 20;
 const COLUMN_BYTES: usize = 256;
 /// A page has a header of more than 16 bytes, and fewer than 2^31 values.
 const MOST_ROWS_PER_BYTE: u64 = 1 << 27;
-/// Long values make a batch shorter, so that it stays near this size.
-pub const BATCH_BYTES: usize = 2 << 20;
 
 static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
 

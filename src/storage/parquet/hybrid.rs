@@ -7,13 +7,10 @@ use arrow::buffer::BooleanBuffer;
 
 use super::damaged;
 use super::padded::{Padded, u32_at, varint};
-use super::unpack::{self, OUTPUT_SLACK, Unpacker};
 use crate::error::Result;
+use crate::storage::bit_packing::{self, DENSE, OUTPUT_SLACK, Unpacker};
 use crate::vector::gather;
 use crate::vector::simd::{self, simd};
-
-/// Where more than one value in this many is wanted, it is cheaper to unpack them all.
-const DENSE: usize = 3;
 
 /// Some of the values of a page, by their numbers in it.
 #[derive(Clone)]
@@ -137,7 +134,7 @@ impl Hybrid {
             cursor.seek(run.start, data, padded, unpacker.width())?;
             let count = cursor.values.end.min(run.end) - run.start;
             match cursor.run {
-                Run::Repeated(value) => unpack::repeat(value, count, &mut out),
+                Run::Repeated(value) => bit_packing::repeat(value, count, &mut out),
                 Run::Packed(start) => unpacker.run(&padded[start..], run.start - cursor.values.start, count, &mut out),
             }
             run.start += count;
@@ -156,7 +153,7 @@ impl Hybrid {
             let count = match cursor.run {
                 Run::Repeated(value) => {
                     let count = places.iter().take_while(|place| (place.wrapping_add(shift) as usize) < len).count();
-                    unpack::repeat(value, count, &mut out);
+                    bit_packing::repeat(value, count, &mut out);
                     count
                 }
                 Run::Packed(start) => unpacker.pick(&padded[start..], len, places, shift, &mut out),

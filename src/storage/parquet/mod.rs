@@ -31,7 +31,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod thrift;
-mod unpack;
 
 pub use table::ParquetTable;
 

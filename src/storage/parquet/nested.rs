@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 
-use super::column::{Chunk, Rows};
+use super::column::Chunk;
 use super::damaged;
 use super::footer::OpenFile;
 use super::group::SharedGroup;
@@ -12,6 +12,7 @@ use super::leaf::{Entries, LeafReader};
 use super::page::spaced;
 use super::schema::{Levels, Parts, StoredColumn};
 use crate::error::Result;
+use crate::storage::windows::Rows;
 use crate::vector::simd::simd;
 use crate::vector::{Lists, Scalar, Structs, Vector, gather, mask};
 

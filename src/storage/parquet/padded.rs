@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::runtime::Memory;
 
 /// How many bytes can be read, or written by a decompressor, past the end.
-pub const PADDING: usize = 256;
+pub const PADDING: usize = crate::storage::bit_packing::PADDING;
 
 #[derive(Clone)]
 pub struct Padded {

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::column::{ColumnReader, Rows};
+use super::column::ColumnReader;
 use super::footer::{Footer, ParquetFile};
 use super::group::SharedGroup;
 use super::header::PageKind;
 use super::prune::bound;
-use super::scan::settled;
+
 use super::source::PageSource;
 use crate::error::Result;
 use crate::runtime::Context;
 use crate::storage::ColumnStatistics;
+use crate::storage::windows::{Rows, settled};
 use crate::vector::{Batch, Flat, INLINE_BYTES, Physical, Scalar, Width};
 
 const SAMPLE_ROWS: usize = 4096;

@@ -1,14 +1,32 @@
-//! Kernels that unpack bit-packed numbers: a run of them, or only those at given places.
+//! Packs numbers into few bits, and unpacks a run of them, or only those at given places.
 #![allow(unsafe_code)]
 
-use super::padded::{PADDING, bytes_at};
+use super::windows::Rows;
+use crate::vector::gather;
+
+/// How many bytes the kernels may read past the last number.
+pub const PADDING: usize = 256;
+/// Where more than one value in this many is wanted, it is cheaper to unpack them all.
+pub const DENSE: usize = 3;
 
 /// The widest number that lies within four bytes wherever it starts.
-#[cfg(target_arch = "x86_64")]
 const SIMD_WIDTH: usize = 25;
 
 /// The kernels store whole registers, several at a time, so that a short run takes no branch on its length.
 pub const OUTPUT_SLACK: usize = 64;
+
+/// Appends `numbers` in `width` bits each.
+pub fn pack(numbers: &[u32], width: usize, out: &mut Vec<u8>) {
+    let (start, bytes) = (out.len(), (numbers.len() * width).div_ceil(8));
+    out.resize(start + bytes + size_of::<u64>(), 0);
+    let (packed, mut at, mut word, mut filled) = (&mut out[start..], 0, 0u64, 0);
+    for &number in numbers {
+        (word, filled) = (word | u64::from(number) << filled, filled + width);
+        packed[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        (at, word, filled) = (at + filled / 8, word >> (filled & !7), filled % 8);
+    }
+    out.truncate(start + bytes);
+}
 
 /// Appends `value` `count` times.
 #[inline(always)]
@@ -59,6 +77,32 @@ impl Unpacker {
         kernels.into_iter().map(|kernels| Self { width, kernels }).collect()
     }
 
+    /// The least width that holds `number` and is quick to read.
+    pub fn quick_width(number: u32) -> usize {
+        Some((u32::BITS - number.leading_zeros()) as usize).filter(|&width| width <= SIMD_WIDTH).unwrap_or(32)
+    }
+
+    /// Some of `count` numbers, which start at a multiple of four bytes.
+    pub fn read(self, packed: &[u8], count: usize, Rows { window, picked }: &Rows) -> Vec<u32> {
+        if self.width == 32 {
+            let numbers = &bytemuck::cast_slice(&packed[..4 * count])[window.clone()];
+            return picked.map_or_else(|| numbers.to_vec(), |picked| gather::take_numbers(numbers, picked));
+        }
+        let mut out = Vec::new();
+        match picked {
+            Some(picked) if picked.len() * DENSE < window.len() => {
+                _ = self.pick(packed, count, picked, window.start as u32, &mut out)
+            }
+            _ => {
+                self.run(packed, window.start, window.len(), &mut out);
+                if let Some(picked) = picked {
+                    out = gather::take_numbers(&out, picked);
+                }
+            }
+        }
+        out
+    }
+
     #[inline]
     pub fn width(self) -> usize {
         self.width
@@ -67,7 +111,8 @@ impl Unpacker {
     #[inline(always)]
     fn one(self, packed: &[u8], index: usize) -> u32 {
         let bit = index * self.width;
-        (u64::from_le_bytes(bytes_at(packed, bit / 8)) >> (bit % 8) & ((1 << self.width) - 1)) as u32
+        let word = packed[bit / 8..].first_chunk().expect("the numbers are padded");
+        (u64::from_le_bytes(*word) >> (bit % 8) & ((1 << self.width) - 1)) as u32
     }
 
     /// Appends `count` numbers, starting with number `first`.
