@@ -35,12 +35,16 @@ pub use arrow_table::ArrowTable;
 pub use catalog::{Catalog, CatalogEntry};
 use columns::column_as;
 pub use columns::unique_names;
+#[cfg(feature = "kernel-benches")]
+pub use csv::{Dialect, Records};
 pub use filter_order::BatchFilter;
 pub use loaded::{LoadedTable, Loader};
 pub use open::{open_path, table_function, table_function_names};
 pub use options::ReadOptions;
 #[cfg(feature = "fuzz-checks")]
 pub use parquet::checks;
+#[cfg(feature = "kernel-benches")]
+pub use parquet::{Padded, Unpacker, decompress_snappy};
 pub use source::{SourceBatches, SourceTable, TableSource};
 pub use stored::StoredTable;
 pub use stream::StreamTable;

@@ -1,5 +1,7 @@
 //! The command line, run as a user runs it.
 
+mod benchmarks;
+
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 

@@ -1,9 +1,9 @@
-//! The command line: a shell on a terminal; else SQL from files, arguments or standard input; or the TPC-H
-//! demonstration.
+//! The command line: a shell on a terminal; else SQL from files, arguments or standard input; or a benchmark.
 
 #![deny(unsafe_code)]
 
 mod allocator;
+mod bench;
 mod commands;
 mod interrupt;
 mod names;
@@ -64,6 +64,10 @@ struct Arguments {
 enum Command {
     /// Generate TPC-H data if it is missing, run the 22 queries, and check and time them
     Tpch(tpch::Options),
+    /// Time a folder of your own .sql files
+    Bench(bench::folder::Options),
+    /// Tell changes from noise between two result files of tpch or bench
+    Compare(bench::compare::Options),
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -90,13 +94,15 @@ fn run(arguments: &Arguments) -> Result<()> {
     let flags = [("memory_limit", &arguments.memory_limit), ("temp_dir", &arguments.temp_dir)];
     let flags = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
     let settings = arguments.settings.iter().map(|(name, value)| (name.as_str(), value));
-    let engine = Engine::with_settings(flags.chain(settings))?;
+    let settings: Vec<_> = flags.chain(settings).map(|(name, value)| (name.to_owned(), value.clone())).collect();
     interrupt::install()?;
     let has_sql = !arguments.files.is_empty() || !arguments.sql.is_empty();
     match &arguments.command {
         Some(_) if has_sql => Err("SQL cannot be combined with a command".into()),
-        Some(Command::Tpch(options)) => tpch::run(&engine, options),
-        None => run_sql(&engine, arguments, !has_sql || arguments.interactive),
+        Some(Command::Tpch(options)) => tpch::run(options, &settings, &arguments.profile),
+        Some(Command::Bench(options)) => bench::folder::run(options, &settings, &arguments.profile),
+        Some(Command::Compare(options)) => bench::compare::run(options),
+        None => run_sql(&Engine::with_settings(settings)?, arguments, !has_sql || arguments.interactive),
     }
 }
 

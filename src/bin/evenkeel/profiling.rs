@@ -57,11 +57,18 @@ impl Recording {
 }
 
 impl ProfileArgs {
+    pub fn is_wanted(&self) -> bool {
+        self.takes_samples() || self.report.is_some() || self.trace.is_some()
+    }
+
+    pub fn takes_samples(&self) -> bool {
+        self.flamegraph.is_some()
+    }
+
     /// Runs `work`, and writes the files if it noted a statement with a plan, even one that then failed. The flamegraph
     /// covers all of `work`, so it may repeat a query. `name`, such as `q9`, tells its files from those of other work.
     pub fn run<T>(&self, name: &str, work: impl FnOnce(&mut Recording) -> Result<T>) -> Result<T> {
-        let is_wanted = self.flamegraph.is_some() || self.report.is_some() || self.trace.is_some();
-        let mut recording = Recording { is_wanted, profile: None };
+        let mut recording = Recording { is_wanted: self.is_wanted(), profile: None };
         let sampler = self.flamegraph.as_ref().map(|_| Sampler::start()).transpose()?;
         let result = work(&mut recording);
         let Some(profile) = recording.profile else { return result };

@@ -14,6 +14,8 @@ use hashbrown::HashMap;
 
 use self::decode::CsvDecoder;
 use self::layout::Layout;
+#[cfg(feature = "kernel-benches")]
+pub use self::records::{Dialect, Records};
 use super::Table;
 use super::options::TextOptions;
 use super::text::{Conventions, Evidence, Rules, Surveyed, TextFile, survey, survey_files, text_table};

@@ -33,6 +33,8 @@ mod tests;
 mod thrift;
 
 pub use table::ParquetTable;
+#[cfg(feature = "kernel-benches")]
+pub use {padded::Padded, snappy::decompress as decompress_snappy, unpack::Unpacker};
 
 use crate::error::{Error, ErrorKind};
 

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use evenkeel::{Progress, Query, ResultKind, Rows, TextFormat};
 
-pub use self::printable::is_printable;
 use self::printable::printable_lines;
+pub use self::printable::{is_printable, printable};
 use self::progress::ProgressBar;
 use self::table::Layout;
 use crate::{Error, Result};

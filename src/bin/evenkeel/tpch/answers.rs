@@ -27,6 +27,7 @@ fn agree(rule: char, ours: &str, official: &str) -> bool {
     match (rule, ours.parse::<f64>(), official.parse::<f64>()) {
         ('s', Ok(ours), Ok(official)) => (ours - official).abs() <= 100.0,
         ('a', Ok(ours), Ok(official)) => ((ours * 100.0).round() / 100.0 - official).abs() <= official.abs() / 100.0,
+        ('r', ..) => agree('s', ours, official) && agree('a', ours, official),
         ('p', ..) => ours.strip_prefix(official).is_some_and(|rest| rest.len() <= 2),
         (_, Ok(ours), Ok(official)) => ours == official,
         _ => ours == official,
@@ -40,15 +41,21 @@ mod tests {
     #[test]
     fn every_column_has_a_rule() {
         for number in 1..=22 {
-            assert_eq!(Query::new(number, 1.0).unwrap().rules.len(), official_rows(number)[0].len(), "query {number}");
+            assert_eq!(
+                Query::new(number, 1.0, None).unwrap().rules.len(),
+                official_rows(number)[0].len(),
+                "query {number}"
+            );
         }
     }
 
     #[test]
     fn answers_outside_the_tolerances_are_wrong() {
-        let passes = |number, cell: &str| check(&Query::new(number, 1.0).unwrap(), &[vec![cell.to_owned()]]).is_ok();
+        let passes =
+            |number, cell: &str| check(&Query::new(number, 1.0, None).unwrap(), &[vec![cell.to_owned()]]).is_ok();
         assert!(passes(6, "123141078.2283") && !passes(6, "123141179") && !passes(6, "NULL") && !passes(6, "nan"));
         assert!(passes(14, "16.380778") && !passes(14, "16.6") && !passes(4, "1-URGENT"));
+        assert!(passes(17, "348406.054") && !passes(17, "348600"));
         assert!(agree('=', "323", "323.00") && !agree('=', "323.01", "323.00") && !agree('=', "a", "b"));
     }
 }

@@ -3,20 +3,24 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::{fmt, thread};
 
 use evenkeel::arrow::array::RecordBatchReader;
 use indicatif::{ProgressBar, ProgressStyle};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
 use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
 
+use super::skew;
 use crate::Result;
 
 const ROW_GROUP_ROWS: f64 = 120_000.0;
+/// The entry of a file's metadata that holds the exponent of its skew.
+const SKEW_KEY: &str = "evenkeel.tpch.skew";
 
 pub struct Table {
     pub name: &'static str,
@@ -47,29 +51,72 @@ pub const TABLES: [Table; 8] = [
     table!("lineitem", 6e6, LineItemGenerator, LineItemArrow),
 ];
 
-/// Makes `folder`, unless it holds the tables already. A folder with anything else in it is left alone.
-pub fn unless_present(folder: &Path, scale: f64) -> Result<()> {
-    let Some(missing) = TABLES.iter().find(|table| !table.path(folder).exists()) else { return Ok(()) };
-    let shown = folder.display();
-    if folder.is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(format!("'{shown}' exists but has no {}.parquet; give --data a new folder", missing.name).into());
-    }
-    generate(folder, scale).map_err(|cause| format!("cannot generate TPC-H data in '{shown}': {cause}").into())
+/// Which data a folder holds.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Data {
+    pub scale: f64,
+    /// The exponent of the foreign keys' Zipf distribution.
+    pub skew: Option<f64>,
 }
 
-fn generate(folder: &Path, scale: f64) -> Result<()> {
-    let folder = std::path::absolute(folder)?;
-    let parent = folder.parent().unwrap_or(&folder);
-    fs::create_dir_all(parent)?;
-    let scratch = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent)?;
-    let style = ProgressStyle::with_template("Generating {msg:8} {wide_bar} {percent:>3}% {elapsed}")?;
-    let progress = ProgressBar::new(TABLES.iter().map(|table| table.parts(scale) as u64).sum()).with_style(style);
-    for table in &TABLES {
-        progress.set_message(table.name);
-        table.write(scratch.path(), scale, &progress)?;
+impl fmt::Display for Data {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "scale {}", self.scale)?;
+        self.skew.map_or(Ok(()), |exponent| write!(f, " skew {exponent}"))
     }
-    progress.finish_and_clear();
-    Ok(fs::rename(scratch.path(), &folder)?)
+}
+
+impl Data {
+    pub fn folder_name(self) -> String {
+        self.to_string().replace(' ', "-")
+    }
+
+    /// Makes `folder`, unless it holds the tables already. A folder with anything else in it is left alone.
+    pub fn make_unless_present(self, folder: &Path) -> Result<()> {
+        let Some(missing) = TABLES.iter().find(|table| !table.path(folder).exists()) else { return self.check(folder) };
+        let shown = folder.display();
+        if folder.is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            return Err(
+                format!("'{shown}' exists but has no {}.parquet; give --data a new folder", missing.name).into()
+            );
+        }
+        self.generate(folder).map_err(|cause| format!("cannot generate TPC-H data in '{shown}': {cause}").into())
+    }
+
+    /// Reads past the engine, which would keep the footer.
+    fn check(self, folder: &Path) -> Result<()> {
+        let (shown, path) = (folder.display(), folder.join("supplier.parquet"));
+        let footer = || -> Result<_> { Ok(ParquetMetaDataReader::new().parse_and_finish(&File::open(&path)?)?) };
+        let footer = footer().map_err(|cause| format!("cannot read '{}': {cause}", path.display()))?;
+        let (footer, scale) = (footer.file_metadata(), self.scale);
+        let (found, expected) = (footer.num_rows(), rows::SupplierGenerator::calculate_row_count(scale, 1, 1));
+        if found != expected {
+            return Err(
+                format!("'{shown}' has {found} suppliers, but scale {scale} has {expected}; check --scale").into()
+            );
+        }
+        let entry = footer.key_value_metadata().into_iter().flatten().find(|entry| entry.key == SKEW_KEY);
+        match entry.and_then(|entry| entry.value.as_ref()?.parse().ok()) {
+            skew if skew == self.skew => Ok(()),
+            Some(exponent) => Err(format!("'{shown}' was made with --skew {exponent}").into()),
+            None => Err(format!("'{shown}' was made without --skew").into()),
+        }
+    }
+
+    fn generate(self, folder: &Path) -> Result<()> {
+        let folder = std::path::absolute(folder)?;
+        let parent = folder.parent().unwrap_or(&folder);
+        fs::create_dir_all(parent)?;
+        let scratch = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent)?;
+        let style = ProgressStyle::with_template("Generating {msg:8} {wide_bar} {percent:>3}% {elapsed}")?;
+        let progress = ProgressBar::new(TABLES.iter().map(|it| it.parts(self.scale) as u64).sum()).with_style(style);
+        for table in &TABLES {
+            progress.set_message(table.name);
+            table.write(scratch.path(), self, &progress)?;
+        }
+        progress.finish_and_clear();
+        Ok(fs::rename(scratch.path(), &folder)?)
+    }
 }
 
 impl Table {
@@ -81,16 +128,19 @@ impl Table {
         (self.base_rows * scale / ROW_GROUP_ROWS).ceil().max(1.0) as i32
     }
 
-    fn write(&self, folder: &Path, scale: f64, progress: &ProgressBar) -> Result<()> {
+    fn write(&self, folder: &Path, data: Data, progress: &ProgressBar) -> Result<()> {
+        let scale = data.scale;
         let parts: Vec<i32> = (1..=self.parts(scale)).collect();
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let metadata = data.skew.map(|exponent| vec![KeyValue::new(SKEW_KEY.to_owned(), exponent.to_string())]);
+        let properties =
+            WriterProperties::builder().set_compression(Compression::SNAPPY).set_key_value_metadata(metadata).build();
         let schema = (self.part)(scale, 1, 1).schema();
         let writer = ArrowWriter::try_new(File::create(self.path(folder))?, schema, Some(properties))?;
         let (mut file, factory) = writer.into_serialized_writer()?;
         for wave in parts.chunks(thread::available_parallelism()?.get()) {
             thread::scope(|scope| -> Result<()> {
                 let encoders: Vec<_> =
-                    wave.iter().map(|part| scope.spawn(|| self.encode(scale, *part, &factory))).collect();
+                    wave.iter().map(|part| scope.spawn(|| self.encode(data, *part, &factory))).collect();
                 for encoder in encoders {
                     let chunks = encoder.join().map_err(|_| "the generator failed")??;
                     let mut group = file.next_row_group()?;
@@ -104,10 +154,14 @@ impl Table {
         Ok(file.into_inner()?.sync_all()?)
     }
 
-    fn encode(&self, scale: f64, part: i32, factory: &ArrowRowGroupWriterFactory) -> Result<Vec<ArrowColumnChunk>> {
+    fn encode(&self, data: Data, part: i32, factory: &ArrowRowGroupWriterFactory) -> Result<Vec<ArrowColumnChunk>> {
         let mut writers = factory.create_column_writers(part as usize - 1)?;
-        for batch in (self.part)(scale, part, self.parts(scale)) {
-            let batch = batch?;
+        let mut random = fastrand::Rng::with_seed((self.base_rows as u64) << 32 | part as u64);
+        for batch in (self.part)(data.scale, part, self.parts(data.scale)) {
+            let batch = match data.skew {
+                Some(exponent) => skew::apply(self.name, batch?, data.scale, exponent, &mut random)?,
+                None => batch?,
+            };
             for ((writer, field), column) in writers.iter_mut().zip(batch.schema_ref().fields()).zip(batch.columns()) {
                 compute_leaves(field, column)?.iter().try_for_each(|leaf| writer.write(leaf))?;
             }

@@ -1,19 +1,22 @@
-//! The `tpch` command: makes the data, runs the queries, checks the answers and prints the times.
+//! The `tpch` command: makes the data and the queries, and hands them to the benchmark harness.
 
 mod answers;
 mod generate;
+mod parameters;
 mod queries;
+mod skew;
+mod zipf;
 
-use std::io::{self, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
-
-use evenkeel::{Engine, Statements};
 
 use crate::Result;
-use crate::profiling::{ProfileArgs, Recording};
-use generate::TABLES;
+use crate::bench::{self, Check, Setting, Workload};
+use crate::profiling::ProfileArgs;
+use generate::{Data, TABLES};
 use queries::Query;
+
+const NOTICE: &str = "Derived from TPC-H: these are not audited TPC results, and do not compare with published ones.";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -22,13 +25,22 @@ pub struct Options {
     #[arg(long, default_value_t = 1.0, value_parser = scale_factor)]
     scale: f64,
     /// Queries to run, such as 1,9 [default: all]
-    #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..=22))]
+    #[arg(long, value_name = "N,..", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..=22))]
     queries: Vec<i32>,
+    /// Draw the queries' parameters from this seed [default: the validation parameters]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Give foreign keys a Zipf distribution with this exponent, and run with adaptivity on and off
+    #[arg(long, value_name = "Z", value_parser = exponent)]
+    skew: Option<f64>,
     /// Folder of the Parquet files, which is made if it is missing [default: tpch-data/scale-SCALE]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Make the data, write the queries into this folder as q01.sql and so on, and run nothing
+    #[arg(long, value_name = "DIR")]
+    export: Option<PathBuf>,
     #[command(flatten)]
-    profile: ProfileArgs,
+    harness: bench::Options,
 }
 
 fn scale_factor(text: &str) -> Result<f64, &'static str> {
@@ -36,60 +48,59 @@ fn scale_factor(text: &str) -> Result<f64, &'static str> {
     scale.ok_or("expected a number from 0.001 to 100000")
 }
 
-pub fn run(engine: &Engine, options: &Options) -> Result<()> {
-    let scale = options.scale;
-    let folder = options.data.clone().unwrap_or_else(|| Path::new("tpch-data").join(format!("scale-{scale}")));
-    generate::unless_present(&folder, scale)?;
-    open_tables(engine, &folder, scale)?;
-    let numbers = if options.queries.is_empty() { (1..=22).collect() } else { options.queries.clone() };
-    let mut out = io::stdout().lock();
-    writeln!(out, "TPC-H at scale {scale}, from {}\n\nquery   seconds      rows  answer", folder.display())?;
-    let (mut times, mut wrong) = (Vec::new(), 0);
-    for number in numbers {
-        let query = Query::new(number, scale)?;
-        let (rows, seconds) = options.profile.run(&format!("q{number}"), |recording| {
-            let started = Instant::now();
-            let rows = fetch(engine, &query.sql, Some(recording));
-            Ok((rows.map_err(|error| format!("query {number} failed: {error}"))?, started.elapsed().as_secs_f64()))
-        })?;
-        let check = (scale == 1.0).then(|| answers::check(&query, &rows));
-        wrong += usize::from(matches!(check, Some(Err(_))));
-        let verdict = match check {
-            None => "no official one at this scale".to_owned(),
-            Some(Ok(())) => "right".to_owned(),
-            Some(Err(difference)) => format!("WRONG: {difference}"),
+fn exponent(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|exponent| (0.0..=4.0).contains(exponent)).ok_or("expected a number from 0 to 4")
+}
+
+pub fn run(options: &Options, settings: &[Setting], profile: &ProfileArgs) -> Result<()> {
+    let data = Data { scale: options.scale, skew: options.skew };
+    let folder = options.data.clone().unwrap_or_else(|| Path::new("tpch-data").join(data.folder_name()));
+    data.make_unless_present(&folder)?;
+    if let Some(target) = &options.export {
+        let written = export(&options.queries_of(0)?, target);
+        return written.map_err(|cause| format!("cannot write queries in '{}': {cause}", target.display()).into());
+    }
+    let mut harness = options.harness.clone();
+    if options.skew.is_some() && harness.versus.is_empty() {
+        harness.versus.push(("adaptive".to_owned(), "false".to_owned()));
+    }
+    bench::run(&options.workload(data, folder)?, &harness, settings, profile)
+}
+
+impl Options {
+    fn workload(&self, data: Data, folder: PathBuf) -> Result<Workload> {
+        let parameters = self.seed.map_or("the validation parameters".to_owned(), |seed| format!("seed {seed}"));
+        let streams = 1..=self.seed.and(self.harness.streams).unwrap_or(0);
+        Ok(Workload {
+            title: format!("TPC-H at {data}, with {parameters}, from {}", folder.display()),
+            facts: [("data".to_owned(), format!("TPC-H at {data}")), ("parameters".to_owned(), parameters)].into(),
+            notice: Some(NOTICE),
+            tables: TABLES.iter().map(|table| (table.name.to_owned(), table.path(&folder))).collect(),
+            data: folder,
+            setup: String::new(),
+            queries: self.queries_of(0)?,
+            streams: streams.map(|stream| self.queries_of(stream)).collect::<Result<_>>()?,
+            seed: self.seed.unwrap_or_default(),
+        })
+    }
+
+    /// Stream 0 runs alone. Each further one draws from the next seed.
+    fn queries_of(&self, stream: u16) -> Result<Vec<bench::Query>> {
+        let seed = self.seed.map(|seed| seed.wrapping_add(stream.into()));
+        let has_answers = self.scale == 1.0 && seed.is_none() && self.skew.is_none();
+        let numbers = (1..=22).filter(|number| self.queries.is_empty() || self.queries.contains(number));
+        let timed = |query: Query| bench::Query {
+            name: format!("q{:02}", query.number),
+            sql: query.sql.clone(),
+            check: has_answers.then(|| Box::new(move |rows: &[Vec<String>]| answers::check(&query, rows)) as Check),
         };
-        writeln!(out, "{number:>5} {seconds:>9.3} {:>9}  {verdict}", rows.len())?;
-        times.push(seconds);
+        numbers.map(|number| Query::new(number, self.scale, seed).map(timed)).collect()
     }
-    let mean = (times.iter().map(|seconds| seconds.ln()).sum::<f64>() / times.len() as f64).exp();
-    writeln!(out, "\nTotal {:.3} s, geometric mean {mean:.3} s, from one run of each.", times.iter().sum::<f64>())?;
-    writeln!(out, "Derived from TPC-H: these are not audited results, and do not compare with published ones.")?;
-    if wrong > 0 { Err(format!("{wrong} of {} answers are wrong", times.len()).into()) } else { Ok(()) }
 }
 
-fn open_tables(engine: &Engine, folder: &Path, scale: f64) -> Result<()> {
-    for table in &TABLES {
-        engine.register_path(table.name, table.path(folder))?;
-    }
-    let expected = tpchgen::generators::SupplierGenerator::calculate_row_count(scale, 1, 1);
-    let found = fetch(engine, "select count(*) from supplier", None)?.concat().concat();
-    if found != expected.to_string() {
-        let folder = folder.display();
-        return Err(format!("'{folder}' has {found} suppliers, but scale {scale} has {expected}; check --scale").into());
-    }
-    Ok(())
-}
-
-/// The rows of the queries in `script`, as text.
-fn fetch(engine: &Engine, script: &str, mut recording: Option<&mut Recording>) -> Result<Vec<Vec<String>>> {
-    let mut fetched = Vec::new();
-    for statement in Statements::new(script.as_bytes()) {
-        let mut rows = engine.sql(&statement?)?;
-        while let Some(text) = rows.next_text()? {
-            fetched.extend(text.rows().map(|row| row.map(|cell| cell.unwrap_or("NULL").to_owned()).collect()));
-        }
-        recording.iter_mut().for_each(|recording| recording.note(&rows));
-    }
-    Ok(fetched)
+fn export(queries: &[bench::Query], folder: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(folder)?;
+    queries
+        .iter()
+        .try_for_each(|query| fs::write(folder.join(format!("{}.sql", query.name)), format!("{};\n", query.sql)))
 }
