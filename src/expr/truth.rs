@@ -92,7 +92,7 @@ fn conjunction(terms: &[Expr], batch: &Batch, sign: fn(Truth) -> Truth) -> Resul
         } else {
             let places = mask::to_rows(&!&all.no);
             let few = sign(term.truth(&batch.select(places.clone()))?);
-            let widen = |bits: &BooleanBuffer| mask::from_rows(bits.set_indices().map(|index| places[index]), rows);
+            let widen = |bits: &BooleanBuffer| mask::from_rows(gather::take(&places, &mask::to_rows(bits)), rows);
             Truth { yes: widen(&few.yes), no: widen(&few.no) }
         };
         all = Truth { yes: &all.yes & &next.yes, no: &all.no | &next.no };
