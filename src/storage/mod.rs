@@ -32,6 +32,8 @@ mod write;
 
 pub use analyze::Analyzed;
 pub use arrow_table::ArrowTable;
+#[cfg(feature = "kernel-benches")]
+pub use bit_packing::Unpacker;
 pub use catalog::{Catalog, CatalogEntry};
 use columns::column_as;
 pub use columns::unique_names;
@@ -44,7 +46,7 @@ pub use options::ReadOptions;
 #[cfg(feature = "fuzz-checks")]
 pub use parquet::checks;
 #[cfg(feature = "kernel-benches")]
-pub use parquet::{Padded, Unpacker, decompress_snappy};
+pub use parquet::{Padded, decompress_snappy};
 pub use source::{SourceBatches, SourceTable, TableSource};
 pub use stored::StoredTable;
 pub use stream::StreamTable;

@@ -34,7 +34,7 @@ mod thrift;
 
 pub use table::ParquetTable;
 #[cfg(feature = "kernel-benches")]
-pub use {padded::Padded, snappy::decompress as decompress_snappy, unpack::Unpacker};
+pub use {padded::Padded, snappy::decompress as decompress_snappy};
 
 use crate::error::{Error, ErrorKind};
 
