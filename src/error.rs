@@ -28,6 +28,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// A setting's name or value is wrong.
     Setting,
+    /// `allowed_folders` or `lock_settings` forbids it.
+    Denied,
     /// The query was cancelled.
     Cancelled,
     /// The query ran past its time-out.

@@ -31,8 +31,8 @@ pub fn run(state: &State, statement: Statement, planner: Planner) -> Result<Rows
             return Ok(Rows::of_texts(ResultKind::Query, context, [setting.name], &[[value]]));
         }
         Statement::ShowAll => return Ok(all_settings(context)),
-        Statement::Set { name, value } => state.configure(|settings| settings.set(&name, &value))?,
-        Statement::Reset { name } => state.configure(|settings| settings.reset(&name))?,
+        Statement::Set { name, value } => state.configure(|settings| settings.change_by_sql(&name, Some(&value)))?,
+        Statement::Reset { name } => state.configure(|settings| settings.change_by_sql(&name, None))?,
         Statement::CreateView { name, sql, aliases } => {
             tables::create(state, &name, || Ok(CatalogEntry::View { sql, aliases }))?;
         }

@@ -1,14 +1,16 @@
 //! Every setting, declared once: the table below makes the struct, `SET`, `SHOW ALL` and docs/settings.md.
 
 mod fault;
+mod folders;
 mod machine;
 mod text;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 use crate::error::{Result, error, suggestion};
 pub use fault::{Fault, FaultPoint};
+pub use folders::AllowedFolders;
 use text::{Choice, Count, Flag, Folder, Format, Number, Optional, Size, Units, Zone, choices};
 
 /// A size as settings spell it, such as `256MiB`.
@@ -114,6 +116,10 @@ settings! {
     temp_limit: Option<u64> as Optional<Size> = None, ["max_temp_directory_size"];
     /// Compress spilled blocks with LZ4 where that pays.
     spill_compression: bool as Flag = true, ["spark.shuffle.spill.compress"];
+    /// The only folders in which files may be read or written, as in `['/data', '/exports']`. SQL can only narrow it.
+    allowed_folders: AllowedFolders as AllowedFolders = AllowedFolders::default(), ["allowed_directories"];
+    /// Refuse `SET` and `RESET`, in every session. The host program can still change settings.
+    lock_settings: bool as Flag = false, ["lock_configuration"];
     /// Time zone in which timestamps with a zone are read and shown.
     time_zone: String as Zone = "UTC".to_owned(), ["timezone", "spark.sql.session.timeZone"];
     /// Rows in a batch.
@@ -195,7 +201,8 @@ settings! {
 }
 
 /// The settings that have one value for all sessions of an engine.
-const ENGINE_WIDE: &[&str] = &["threads", "pin_workers", "memory_limit", "temp_dir", "temp_limit"];
+const ENGINE_WIDE: &[&str] =
+    &["threads", "pin_workers", "memory_limit", "temp_dir", "temp_limit", "allowed_folders", "lock_settings"];
 
 /// Names that circulate but are not Spark's, each with the one that was meant.
 const MISTAKEN_NAMES: &[(&str, &str)] = &[
@@ -247,6 +254,24 @@ impl Settings {
         static ROWS: LazyLock<Vec<&Setting>> =
             LazyLock::new(|| SETTINGS.iter().filter(|it| it.is_engine_wide()).collect());
         ROWS.iter().for_each(|setting| (setting.copy)(self, from));
+    }
+
+    /// Carries out `SET`, or with no `text` `RESET`, as far as SQL may.
+    pub fn change_by_sql(&mut self, name: &str, text: Option<&str>) -> Result<()> {
+        let setting = Setting::named(name)?;
+        if self.lock_settings {
+            return Err(error!(Denied, "cannot change {name}: the settings are locked by lock_settings"));
+        }
+        let wanted = || text.map_or_else(|| setting.value(&Self::default()), |text| text.trim().to_owned());
+        match setting.name {
+            "allowed_folders" => self.allowed_folders.check_narrower(&wanted())?,
+            "temp_dir" => self.allowed_folders.check(Path::new(&wanted()))?,
+            _ => {}
+        }
+        match text {
+            Some(text) => self.set(name, text),
+            None => self.reset(name),
+        }
     }
 
     /// Gives one setting its default under the current preset.

@@ -1,38 +1,47 @@
 //! Turns paths, folders and globs into the data files that they stand for.
+//!
+//! Invariant: each path is checked against the allowed folders before anything is asked of it or said about it.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use glob::Pattern;
+use walkdir::{DirEntry, WalkDir};
 
 use super::format::{Format, format_extension};
 use crate::error::{Error, Result, error, suggestion};
+use crate::runtime::check_cancelled;
+use crate::settings::AllowedFolders;
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// The files that `pattern` names, in the order of their paths; at least one.
-pub fn list_files(pattern: &str, format: Option<Format>) -> Result<Vec<PathBuf>> {
+pub fn list_files(pattern: &str, format: Option<Format>, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
     let path = Path::new(pattern);
+    allowed.check(path)?;
     let mut files = match path.metadata() {
-        Ok(found) if found.is_dir() => in_folder(path, format)?,
+        Ok(found) if found.is_dir() => in_folder(path, format, allowed)?,
         Ok(_) => return Ok(vec![path.into()]),
         Err(_) if pattern.contains("://") => {
             return Err(error!(Unsupported, "cannot read '{pattern}': only local files can be read"));
         }
-        Err(_) if pattern.contains(['*', '?', '[']) => matching(pattern, format)?,
-        Err(cause) => return Err(Error::io("read", path, format_args!("{cause}{}", near_name(path)))),
+        Err(_) if pattern.contains(WILDCARDS) => matching(pattern, format, allowed)?,
+        Err(cause) => return Err(Error::io("read", path, format_args!("{cause}{}", near_name(path, allowed)))),
     };
     files.sort();
     files.dedup();
-    refuse_managed_tables(&files)?;
+    refuse_managed_tables(&files, allowed)?;
     if files.is_empty() {
         return Err(error!(Io, "no data files were found at '{pattern}'"));
     }
     Ok(files)
 }
 
-fn near_name(path: &Path) -> String {
+fn near_name(path: &Path, allowed: &AllowedFolders) -> String {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let entries = allowed.allow(folder).then(|| folder.read_dir().ok()).flatten().into_iter().flatten().flatten();
     let names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     suggestion(&path.file_name().unwrap_or_default().to_string_lossy(), names.iter().map(String::as_str))
 }
@@ -45,13 +54,28 @@ pub fn is_bookkeeping(name: &OsStr) -> bool {
 }
 
 /// Every file below `folder` but for bookkeeping.
-pub fn walk(folder: &Path) -> impl Iterator<Item = Result<PathBuf>> {
+pub fn walk(folder: &Path, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
+    let found = below(folder, allowed, is_bookkeeping)?;
+    Ok(found.into_iter().filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path).collect())
+}
+
+/// `folder` and all that is below it, through links too.
+fn below(folder: &Path, allowed: &AllowedFolders, passed_over: impl Fn(&OsStr) -> bool) -> Result<Vec<DirEntry>> {
     let entries = WalkDir::new(folder).follow_links(true).into_iter();
-    let entries = entries.filter_entry(|entry| entry.depth() == 0 || !is_bookkeeping(entry.file_name()));
-    entries.filter_map(move |entry| match entry {
-        Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
-        Err(cause) => Some(Err(Error::io("list", folder, cause))),
-    })
+    let mut found = Vec::new();
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !passed_over(entry.file_name())) {
+        check_cancelled()?;
+        match entry {
+            Ok(entry) if entry.path_is_symlink() => found.push(allowed.check(entry.path()).map(|()| entry)?),
+            Ok(entry) => found.push(entry),
+            Err(cause) if cause.depth() > 0 && cause.path().and_then(Path::file_name).is_some_and(&passed_over) => {}
+            Err(cause) => {
+                allowed.check(cause.path().unwrap_or(folder))?;
+                return Err(Error::io("list", folder, cause));
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// Whether the name says that this is no data file, as `README.md` does. Hive's data files have no extension.
@@ -60,8 +84,8 @@ pub fn is_other_kind(file: &Path) -> bool {
     Format::of_name(file).is_none() && (format_extension(file).is_some() || documentation)
 }
 
-fn in_folder(folder: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> {
-    let mut files = walk(folder).collect::<Result<Vec<_>>>()?;
+fn in_folder(folder: &Path, format: Option<Format>, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
+    let mut files = walk(folder, allowed)?;
     let wanted = |file: &Path| Format::of_name(file).is_some_and(|found| format.is_none_or(|format| format == found));
     if files.iter().any(|file| wanted(file)) {
         files.retain(|file| wanted(file) || Format::of_name(file).is_none() && !is_other_kind(file));
@@ -69,26 +93,52 @@ fn in_folder(folder: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn matching(pattern: &str, format: Option<Format>) -> Result<Vec<PathBuf>> {
+fn matching(pattern: &str, format: Option<Format>, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
     let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.to_owned() };
-    let paths = glob::glob(&whole).map_err(|cause| error!(Sql, "'{pattern}' is not a valid glob: {cause}"))?;
-    let parts = Path::new(pattern).iter().filter_map(OsStr::to_str).filter(|part| !part.starts_with(['*', '?']));
-    let spelled_out: Vec<_> = parts.filter_map(|part| glob::Pattern::new(part).ok()).collect();
-    let passed_over =
-        |name: &OsStr| is_bookkeeping(name) && !spelled_out.iter().any(|part| part.matches(&name.to_string_lossy()));
-    let mut files = Vec::new();
-    for path in paths {
-        let path = path.map_err(|cause| Error::io("list", cause.path(), cause.error()))?;
-        if path.iter().any(passed_over) {
+    let mut paths = vec![PathBuf::new()];
+    for part in Path::new(&whole).iter().filter_map(OsStr::to_str) {
+        if !part.contains(WILDCARDS) {
+            paths.iter_mut().for_each(|path| path.push(part));
             continue;
         }
-        if !path.is_dir() {
+        let part = Pattern::new(part).map_err(|cause| error!(Sql, "'{pattern}' is not a valid glob: {}", cause.msg))?;
+        paths = paths.iter().map(|path| expand(path, &part, allowed)).collect::<Result<Vec<_>>>()?.concat();
+        paths.sort();
+        paths.dedup();
+    }
+    let mut files = Vec::new();
+    for path in paths {
+        check_cancelled()?;
+        allowed.check(&path)?;
+        if path.is_dir() {
+            files.extend(
+                (!pattern.contains("**")).then(|| in_folder(&path, format, allowed)).transpose()?.into_iter().flatten(),
+            );
+        } else if path.symlink_metadata().is_ok() && !pattern.ends_with('/') {
             files.push(path);
-        } else if !pattern.contains("**") {
-            files.extend(in_folder(&path, format)?);
         }
     }
     Ok(files)
+}
+
+/// The paths in `path` that one part of a glob stands for. Bookkeeping counts only if the part spells its start.
+fn expand(path: &Path, part: &Pattern, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
+    let folder = Path::new(".").join(path);
+    check_cancelled()?;
+    allowed.check(&folder)?;
+    if !folder.is_dir() {
+        return Ok(Vec::new());
+    }
+    if part.as_str() == "**" {
+        let found = below(&folder, allowed, is_bookkeeping)?.into_iter().filter(|entry| entry.file_type().is_dir());
+        return Ok(found.filter_map(|entry| Some(path.join(entry.path().strip_prefix(&folder).ok()?))).collect());
+    }
+    let names =
+        folder.read_dir().and_then(|all| all.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>());
+    let is_spelled = !part.as_str().starts_with(['*', '?']);
+    let is_wanted = |name: &OsString| part.matches(&name.to_string_lossy()) && (is_spelled || !is_bookkeeping(name));
+    let names = names.map_err(|cause| Error::io("list", &folder, cause))?;
+    Ok(names.into_iter().filter(is_wanted).map(|name| path.join(name)).collect())
 }
 
 /// The table format that keeps a log in `folder`, and the name of that log.
@@ -106,7 +156,7 @@ fn managed_by(folder: &Path) -> Option<(&'static str, &'static str)> {
 }
 
 /// Fails if any of `paths` lies in a table whose log says which files count. The log itself may be read.
-pub fn refuse_managed_tables(paths: &[PathBuf]) -> Result<()> {
+pub fn refuse_managed_tables(paths: &[PathBuf], allowed: &AllowedFolders) -> Result<()> {
     let mut checked = HashSet::new();
     for parent in paths.iter().filter_map(|path| path.parent()).collect::<HashSet<_>>() {
         let Ok(parent) = Path::new(".").join(parent).canonicalize() else { continue };
@@ -117,10 +167,11 @@ pub fn refuse_managed_tables(paths: &[PathBuf]) -> Result<()> {
             match managed_by(folder) {
                 Some((_, log)) if parent.starts_with(folder.join(log)) => break,
                 Some((kind, _)) => {
+                    let (named, is) = if allowed.allow(folder) { (folder, "is") } else { (&*parent, "lies in") };
                     return Err(error!(
                         Unsupported,
-                        "'{}' is {kind} table, which is not supported: only its log tells which rows are deleted",
-                        folder.display()
+                        "'{}' {is} {kind} table, which is not supported: only its log tells which rows are deleted",
+                        named.display()
                     ));
                 }
                 None => checked.insert(folder.to_owned()),

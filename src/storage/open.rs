@@ -76,7 +76,8 @@ pub fn open_path(path: &str, options: &ReadOptions, context: &Arc<Context>) -> R
 }
 
 fn open_paths(patterns: &[String], options: &ReadOptions, context: &Arc<Context>) -> Result<Arc<dyn Table>> {
-    let paths = patterns.iter().map(|pattern| listing::list_files(pattern, options.format));
+    let paths =
+        patterns.iter().map(|pattern| listing::list_files(pattern, options.format, &context.settings.allowed_folders));
     let paths = paths.collect::<Result<Vec<_>>>()?.concat();
     if paths.is_empty() {
         return Err(error!(Sql, "the list of files to read is empty"));

@@ -3,13 +3,11 @@
 //! Each run gives the right answer or an error that names the fault. After an error the engine holds what it held
 //! before, and no file has changed.
 
-use std::path::Path;
-
 use evenkeel::{Engine, ErrorKind};
 use tempfile::TempDir;
 
 use crate::workload::{self, QUERIES, answer};
-use crate::{contents, engine, run};
+use crate::{contents, engine, open_files_under, run};
 
 const ROWS: usize = 60;
 
@@ -90,7 +88,7 @@ impl Sweep {
     fn finish(self, name: &str) {
         run(&self.engine, "drop table if exists facts, kinds, target").unwrap();
         assert_eq!(self.engine.usage(), Default::default());
-        assert_eq!(open_files_under(self.scratch.path()), 0);
+        assert!(open_files_under(self.scratch.path()).is_empty());
         assert!(self.injected > 0);
         println!("{name}: {} faults injected", self.injected);
     }
@@ -103,11 +101,6 @@ fn kind_of(point: &str) -> ErrorKind {
         "panic" => ErrorKind::Internal,
         _ => ErrorKind::Io,
     }
-}
-
-fn open_files_under(folder: &Path) -> usize {
-    let descriptors = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    descriptors.filter(|it| it.path().read_link().is_ok_and(|file| file.starts_with(folder))).count()
 }
 
 fn sweep(name: &str, point: &str, suffixes: &[&str], settings: &[(&str, &str)]) {

@@ -1,6 +1,8 @@
 //! What the engine guarantees when things go wrong. The checks that need privileges or a clock are in machine.py.
 
+mod confined;
 mod injected;
+mod surroundings;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,12 @@ fn engine(settings: &[(&str, &str)]) -> Engine {
 
 fn run(engine: &Engine, sql: &str) -> Result<Vec<String>> {
     workload::answer(&mut engine.sql(sql)?)
+}
+
+/// The descriptors that this process has for files in `folder`, where the system lists them.
+fn open_files_under(folder: &Path) -> Vec<PathBuf> {
+    let descriptors = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().map(|entry| entry.path());
+    descriptors.filter(|descriptor| descriptor.read_link().is_ok_and(|file| file.starts_with(folder))).collect()
 }
 
 /// Everything below `folder`, with the bytes of each file.

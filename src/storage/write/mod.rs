@@ -70,7 +70,8 @@ pub fn write_files(
     let fields = with_unique_names(fields);
     let partitioner = Partitioner::new(&fields, options, context)?;
     let stored = partitioner.stored_fields(&fields);
-    let job = Job { partitioner, target: Target::prepare(options)?, options, context };
+    let job =
+        Job { partitioner, target: Target::prepare(options, &context.settings.allowed_folders)?, options, context };
     let rows = match options.format {
         Format::Parquet => job.run(&parquet::ParquetEncoder::new(stored, options)?, next),
         Format::Arrow => job.run(&ipc::IpcEncoder::new(stored)?, next),

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::options::{Existing, WriteOptions};
 use crate::error::{Error, Result, error};
 use crate::runtime::inject;
-use crate::settings::FaultPoint;
+use crate::settings::{AllowedFolders, FaultPoint};
 use crate::storage::format::Format;
 use crate::storage::{hive, listing};
 
@@ -40,6 +40,7 @@ impl Write for Output {
 
 pub struct Target<'a> {
     options: &'a WriteOptions,
+    allowed: &'a AllowedFolders,
     /// The target, with links resolved.
     path: PathBuf,
     /// `None` for a device or a pipe, which is written as it is.
@@ -49,30 +50,32 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn prepare(options: &'a WriteOptions) -> Result<Self> {
+    pub fn prepare(options: &'a WriteOptions, allowed: &'a AllowedFolders) -> Result<Self> {
+        allowed.check(&options.path)?;
         let failed = |cause| Error::io("write", &options.path, cause);
         let found = options.path.metadata().ok();
         if !options.is_folder() && found.as_ref().is_some_and(|found| !found.is_file() && !found.is_dir()) {
-            return Ok(Self { options, path: options.path.clone(), staging: None, tag: String::new() });
+            return Ok(Self { options, allowed, path: options.path.clone(), staging: None, tag: String::new() });
         }
         let path = options.path.canonicalize().or_else(|_| std::path::absolute(&options.path)).map_err(failed)?;
         let mut tag = String::new();
         match &found {
             None => {}
             Some(found) if found.is_dir() != options.is_folder() => return Err(wrong_kind(options)),
-            Some(found) if found.is_dir() => tag = check_folder(&path, options)?,
+            Some(found) if found.is_dir() => tag = check_folder(&path, options, allowed)?,
             Some(_) => drop(OpenOptions::new().append(true).open(&path).map_err(failed)?),
         }
         if options.is_folder() {
-            listing::refuse_managed_tables(&[path.join("data")])?;
+            listing::refuse_managed_tables(&[path.join("data")], allowed)?;
         }
         let beside = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
+        allowed.check(beside)?;
         beside.metadata().map_err(failed)?;
         let staging = tempfile::Builder::new().prefix(".evenkeel-").tempdir_in(beside).map_err(failed)?;
         if options.is_folder() {
             fs::create_dir(staging.path().join("new")).map_err(failed)?;
         }
-        Ok(Self { options, path, staging: Some(staging), tag })
+        Ok(Self { options, allowed, path, staging: Some(staging), tag })
     }
 
     /// Starts file `number` of a partition, which is a relative path.
@@ -109,10 +112,11 @@ impl<'a> Target<'a> {
         let new = staging.join("new");
         let failed = |cause| Error::io("write", &self.options.path, cause);
         let place = |file: &Path| self.path.join(file.strip_prefix(&new).expect("the file was found there"));
-        let files = listing::walk(&new).collect::<Result<Vec<_>>>()?;
+        let files = listing::walk(&new, self.allowed)?;
         let mut moves: Vec<_> = files.iter().map(|file| (file.clone(), place(file))).collect();
         let partitions: BTreeSet<_> = moves.iter().filter_map(|(_, to)| to.parent().map(Path::to_owned)).collect();
-        let old = data_files(&self.path)?;
+        partitions.iter().try_for_each(|partition| self.allowed.check(partition))?;
+        let old = data_files(&self.path, self.allowed)?;
         if self.options.existing == Existing::Refuse && !old.is_empty() {
             return Err(holds_data(self.options));
         }
@@ -137,17 +141,17 @@ fn move_all(moves: &[(PathBuf, PathBuf)]) -> io::Result<()> {
     Ok(())
 }
 
-fn data_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    listing::walk(folder).filter(|file| !file.as_ref().is_ok_and(|file| listing::is_other_kind(file))).collect()
+fn data_files(folder: &Path, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
+    Ok(listing::walk(folder, allowed)?.into_iter().filter(|file| !listing::is_other_kind(file)).collect())
 }
 
 /// Checks that new files may join those in `folder`, and returns a tag for their names that sorts after older ones.
-fn check_folder(folder: &Path, options: &WriteOptions) -> Result<String> {
-    listing::refuse_managed_tables(&[folder.join("data")])?;
+fn check_folder(folder: &Path, options: &WriteOptions, allowed: &AllowedFolders) -> Result<String> {
+    listing::refuse_managed_tables(&[folder.join("data")], allowed)?;
     if options.existing == Existing::Refuse {
-        return if listing::walk(folder).next().is_some() { Err(holds_data(options)) } else { Ok(String::new()) };
+        return if listing::walk(folder, allowed)?.is_empty() { Ok(String::new()) } else { Err(holds_data(options)) };
     }
-    for file in data_files(folder)? {
+    for file in data_files(folder, allowed)? {
         let inside = file.strip_prefix(folder).expect("the file was found there");
         let keys: Vec<_> = hive::partition_of(inside).into_iter().map(|(key, _)| key.to_lowercase()).collect();
         let same_keys = keys.iter().cloned().eq(options.partition_by.iter().map(|key| key.to_lowercase()));
