@@ -137,7 +137,7 @@ impl Stream {
     }
 
     fn place_of(&self, column: ColumnId) -> usize {
-        let place = self.columns.iter().position(|&id| id == column);
+        let place = column.position_in(&self.columns);
         place.unwrap_or_else(|| panic!("{column:?} is not among the columns {:?} of {}", self.columns, self.meter.name))
     }
 

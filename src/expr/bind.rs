@@ -134,13 +134,17 @@ pub fn bind_in_list(value: Expr, mut items: Vec<Expr>, settings: &Settings) -> R
 }
 
 fn in_list(value: Expr, items: Vec<Expr>, settings: &Settings) -> Result<Expr> {
+    // In `5 IN (a, b, ...)` each item is an operand of its own, and searching them all would take quadratic time.
+    const MOST_LISTS: usize = 16;
     let (mut lists, mut terms) = (Vec::<(Expr, Vec<Scalar>)>::new(), Vec::new());
     for item in items {
         let mut term = bind_comparison(CompareOp::Eq, value.clone(), item, settings)?;
         let is_lookup = term.op == Op::Compare(CompareOp::Eq);
         let constant = term.args.get(1).and_then(Expr::as_literal).filter(|item| is_lookup && !item.is_null());
         // Items of different types may each see the value under another cast.
-        match (constant.cloned(), lists.iter().position(|(operand, _)| Some(operand) == term.args.first())) {
+        let list = constant
+            .and_then(|_| lists.iter().take(MOST_LISTS).position(|(operand, _)| Some(operand) == term.args.first()));
+        match (constant.cloned(), list) {
             (Some(constant), Some(at)) => lists[at].1.push(constant),
             (Some(constant), None) => lists.push((term.args.swap_remove(0), vec![constant])),
             (None, _) if terms.last() == Some(&term) => {}

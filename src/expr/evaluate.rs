@@ -40,6 +40,7 @@ impl Expr {
         let mut branches = Branches::new(batch);
         let (pairs, otherwise) = self.args.as_chunks::<2>();
         for [condition, result] in pairs {
+            check_cancelled()?;
             let taken = condition.matches(&branches.open)?;
             branches.settle(&taken, result.evaluate(&branches.open.filter(&taken))?);
         }

@@ -6,13 +6,18 @@ use arrow::array::NullBufferBuilder;
 use arrow::buffer::NullBuffer;
 
 use crate::error::{Result, error};
-use crate::runtime::check_cancelled;
+use crate::runtime::{check_cancelled, format_bytes, most_batch_bytes};
 use crate::vector::{
     DataType, Flat, Int, Interval, Lists, MAX_TEXT_BYTES, Physical, TextBuilder, Values, Vector, with_ints,
 };
 
 /// What one call may make up for one batch, where its result can be far larger than its arguments.
 const MAX_MADE_BYTES: usize = 256 << 20;
+
+/// Rows may share one long text, and then results that are merely as long can take far more than the arguments.
+fn most_result_bytes() -> usize {
+    most_batch_bytes().max(MAX_MADE_BYTES)
+}
 
 /// The arguments of a call for one batch.
 pub struct Rows<'a> {
@@ -52,9 +57,9 @@ impl<'a> Rows<'a> {
 
     /// Calls `compute` for each row that is not NULL already; it pushes one value.
     pub fn build(&self, physical: Physical, compute: &dyn Fn(Row, &mut Builder) -> Result<()>) -> Result<Vector> {
-        let mut builder = Builder::new(physical, self.len);
+        let (mut builder, most_bytes) = (Builder::new(physical, self.len), most_result_bytes());
         for index in 0..self.len {
-            check_now_and_then(index)?;
+            builder.check(index, most_bytes)?;
             if self.is_valid(index) { compute(self.row(index), &mut builder)? } else { builder.push_null() }
         }
         Ok(builder.finish())
@@ -63,9 +68,9 @@ impl<'a> Rows<'a> {
     /// As [`Self::build`], where `compute` pushes the items of one list of type `ty`.
     pub fn build_lists(&self, ty: &DataType, compute: &dyn Fn(Row, &mut Builder) -> Result<()>) -> Result<Vector> {
         let mut items = Builder::new(ty.item().expect("the type is a list").physical(), self.len);
-        let mut lengths = Vec::with_capacity(self.len);
+        let (mut lengths, most_bytes) = (Vec::with_capacity(self.len), most_result_bytes());
         for index in 0..self.len {
-            check_now_and_then(index)?;
+            items.check(index, most_bytes)?;
             let before = items.nulls.len();
             if self.is_valid(index) {
                 compute(self.row(index), &mut items)?;
@@ -74,11 +79,6 @@ impl<'a> Rows<'a> {
         }
         Lists::new(lengths, items.finish(), self.nulls.clone())?.into_vector(ty)
     }
-}
-
-/// A row of long values can take milliseconds, so a batch of them is too long a wait for a cancellation.
-fn check_now_and_then(row: usize) -> Result<()> {
-    if row.is_multiple_of(8) { check_cancelled() } else { Ok(()) }
 }
 
 /// The arguments of one row, by position.
@@ -180,6 +180,19 @@ impl Builder {
             nulls: NullBufferBuilder::new(rows),
             draft: Vec::new(),
         }
+    }
+
+    /// Stops a batch of long values before `row`, if it was cancelled or has grown too large.
+    #[inline(always)]
+    fn check(&self, row: usize, most_bytes: usize) -> Result<()> {
+        if self.texts.heap_bytes() > most_bytes {
+            let most = format_bytes(most_bytes as u64);
+            return Err(error!(
+                Value,
+                "the results for one batch of rows exceed {most}; lower batch_rows, or raise memory_limit"
+            ));
+        }
+        if row.is_multiple_of(8) { check_cancelled() } else { Ok(()) }
     }
 
     pub fn push_null(&mut self) {

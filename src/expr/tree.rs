@@ -12,6 +12,13 @@ use crate::vector::{DataType, Scalar};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ColumnId(pub u32);
 
+impl ColumnId {
+    pub fn position_in(self, layout: &[Self]) -> Option<usize> {
+        // Ids mostly ascend, and a wide table's are too many to scan for each.
+        layout.binary_search(&self).ok().or_else(|| layout.iter().position(|&id| id == self))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CompareOp {
     Eq,
@@ -206,7 +213,7 @@ impl Expr {
     /// The expression ready to run on batches that hold the columns of `layout`, in that order.
     pub fn positioned(&self, layout: &[ColumnId]) -> Expr {
         self.rename_columns(|id| {
-            let position = layout.iter().position(|&column| column == id);
+            let position = id.position_in(layout);
             ColumnId(position.unwrap_or_else(|| panic!("{id:?} is not among the input columns {layout:?}")) as u32)
         })
     }

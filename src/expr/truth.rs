@@ -4,6 +4,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 
 use super::{Expr, Op, compare, in_list};
 use crate::error::Result;
+use crate::runtime::check_cancelled;
 use crate::vector::simd::simd;
 use crate::vector::{Batch, Flat, Int, Vector, mask, with_ints};
 
@@ -83,6 +84,7 @@ fn conjunction(terms: &[Expr], batch: &Batch, sign: fn(Truth) -> Truth) -> Resul
     let rows = batch.rows();
     let mut all = sign(terms[0].truth(batch)?);
     for term in &terms[1..] {
+        check_cancelled()?;
         let undecided = rows - mask::count(&all.no);
         if undecided == 0 {
             break;

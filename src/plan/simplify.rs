@@ -4,16 +4,18 @@
 
 use std::collections::BTreeSet;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::condition::is_risky;
 use crate::expr::{CompareOp, Expr, Op};
+use crate::runtime::unwind_if_cancelled;
 use crate::vector::{DataType, Scalar};
 
 pub(super) fn simplify(mut expr: Expr) -> Expr {
     if expr.args.is_empty() && !matches!(expr.op, Op::Call(_)) {
         return expr;
     }
+    unwind_if_cancelled();
     expr.args = std::mem::take(&mut expr.args).into_iter().map(simplify).collect();
     if let Some(value) = constant_value(&expr) {
         return Expr::literal(value, expr.ty);
@@ -165,18 +167,18 @@ fn listed_values(term: &Expr) -> Option<&[Scalar]> {
 /// Makes one list of the branches of an OR that look for constants in the same operand.
 fn merge_lists(branches: Vec<Expr>) -> Vec<Expr> {
     let mut merged: Vec<Expr> = Vec::new();
-    let mut lists: Vec<(usize, BTreeSet<Scalar>)> = Vec::new();
+    let mut lists: HashMap<Expr, (usize, BTreeSet<Scalar>)> = HashMap::new();
     for branch in branches {
         if let Some(values) = listed_values(&branch) {
-            if let Some((_, list)) = lists.iter_mut().find(|(at, _)| merged[*at].args[0] == branch.args[0]) {
+            if let Some((_, list)) = lists.get_mut(&branch.args[0]) {
                 list.extend(values.iter().cloned());
                 continue;
             }
-            lists.push((merged.len(), values.iter().cloned().collect()));
+            lists.insert(branch.args[0].clone(), (merged.len(), values.iter().cloned().collect()));
         }
         merged.push(branch);
     }
-    for (at, list) in lists.into_iter().filter(|(_, list)| list.len() > 1) {
+    for (at, list) in lists.into_values().filter(|(_, list)| list.len() > 1) {
         merged[at].op = Op::InList(list.into_iter().collect());
         merged[at].args.truncate(1);
     }

@@ -53,6 +53,26 @@ pub fn unwind_if_cancelled() {
     }
 }
 
+/// Looks for a cancellation now and then, in a loop whose turns are too short to look in each.
+#[derive(Default)]
+pub struct Pulse(u16);
+
+impl Pulse {
+    #[inline(always)]
+    pub fn beat(&mut self) {
+        self.0 = self.0.wrapping_add(1);
+        if self.0 == 0 {
+            unwind_if_cancelled();
+        }
+    }
+}
+
+/// The most bytes that one function may make of one batch. They are outside the pool, so each worker gets a part of the
+/// limit.
+pub fn most_batch_bytes() -> usize {
+    ask(|run| run.most_batch_bytes).unwrap_or(usize::MAX)
+}
+
 /// Fails as the system might, if the statement's `fault` setting says that this passage of `point` must.
 pub fn inject(point: FaultPoint) -> io::Result<()> {
     if ask(|run| run.is_due(point)) == Some(true) { Err(io::Error::other(INJECTED)) } else { Ok(()) }

@@ -26,7 +26,7 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use checkpoint::{check_cancelled, inject, unwind_if_cancelled};
+pub use checkpoint::{Pulse, check_cancelled, inject, most_batch_bytes, unwind_if_cancelled};
 pub use context::Context;
 pub use cost::Cost;
 pub use counters::{Counter, Counters};

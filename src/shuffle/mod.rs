@@ -125,9 +125,14 @@ impl Shuffle {
 
     /// Every block in view as one batch. They are all in memory, and reserved, for as long as they are held.
     pub fn load(&self, context: &Context) -> crate::Result<Vec<crate::vector::Batch>> {
+        self.load_columns(&Vec::from_iter(0..self.pages.first().map_or(0, |page| page.width())), context)
+    }
+
+    /// The same for some of the columns.
+    pub fn load_columns(&self, columns: &[usize], context: &Context) -> crate::Result<Vec<crate::vector::Batch>> {
         let mut blocks = Vec::new();
         for page in &self.pages {
-            blocks.extend(page.read(self.partitions.clone(), &Vec::from_iter(0..page.width()), false, context)?);
+            blocks.extend(page.read(self.partitions.clone(), columns, false, context)?);
         }
         Ok(blocks)
     }

@@ -10,6 +10,9 @@ pub const MAX_DEPTH: usize = 1000;
 /// How many expression nodes a statement may grow to when aliases, views and the like are written out.
 pub const MAX_NODES: usize = 4_000_000;
 
+/// How many columns a select list, and so a result or a loaded table, may have.
+const MAX_COLUMNS: usize = 100_000;
+
 pub const MAX_GROUPING_SETS: usize = 4096;
 
 pub fn too_deep() -> Error {
@@ -18,6 +21,10 @@ pub fn too_deep() -> Error {
 
 pub fn check_depth(depth: usize) -> Result<()> {
     if depth > MAX_DEPTH { Err(too_deep()) } else { Ok(()) }
+}
+
+pub fn check_columns(count: usize) -> Result<()> {
+    if count > MAX_COLUMNS { Err(error!(Sql, "a query cannot have more than {MAX_COLUMNS} columns")) } else { Ok(()) }
 }
 
 /// Runs `work` with stack enough for one level of the binder, and to walk or drop a tree of `depth` small frames.

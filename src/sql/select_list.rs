@@ -5,6 +5,7 @@ use sqlparser::tokenizer::Location;
 
 use super::binder::{Binder, unsupported};
 use super::calls::{Call, sort_key};
+use super::limits::check_columns;
 use super::names::{heading, parts, place_of, place_of_name, same, without_brackets};
 use super::scope::{Binding, no_such_column};
 use crate::error::{Result, error};
@@ -36,6 +37,7 @@ fn identifiers(node: &ast::Expr) -> Option<Vec<&ast::Ident>> {
 
 impl<'a> Binder<'a> {
     pub fn select_list(&mut self, select: &'a ast::Select) -> Result<Vec<Output>> {
+        check_columns(select.projection.len())?;
         let mut outputs = Vec::new();
         if select.flavor == ast::SelectFlavor::FromFirstNoSelect {
             outputs.extend(self.star_columns(None)?.into_iter().map(|binding| Self::output(binding, None)));
@@ -51,6 +53,7 @@ impl<'a> Binder<'a> {
                 }
                 other => return Err(unsupported(other)),
             }
+            check_columns(outputs.len())?;
         }
         if outputs.is_empty() {
             return Err(error!(Sql, "the select list has no columns"));

@@ -2,15 +2,17 @@
 //!
 //! Invariant: a filter that can fail runs after all that precede it in the request.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use super::ScanRequest;
 use crate::error::Result;
 use crate::expr::{ColumnId, Expr, Op};
-use crate::runtime::{Cost, Counter, TimedLock};
+use crate::runtime::{Cost, Counter, TimedLock, check_cancelled};
 use crate::vector::Batch;
 
 /// A runtime filter that keeps a larger share of its rows costs more than it saves.
@@ -75,7 +77,7 @@ pub struct FilterOrder {
 
 impl FilterOrder {
     pub fn new(filters: &[Expr]) -> Self {
-        let mut terms: Vec<Term> = Vec::new();
+        let (mut terms, mut plain_terms) = (Vec::<Term>::new(), HashMap::new());
         for filter in filters {
             let ids: Vec<ColumnId> = filter.columns().into_iter().collect();
             let term = Term {
@@ -85,12 +87,16 @@ impl FilterOrder {
                 optional: matches!(filter.op, Op::RuntimeFilter(_)),
             };
             // The two ends of a range are one pass over a column, and one table for its dictionary.
-            let is_plain = |term: &Term| term.columns.len() == 1 && !term.fallible && !term.optional;
-            match terms.iter_mut().find(|other| is_plain(&term) && is_plain(other) && other.columns == term.columns) {
-                Some(other) => other.condition = Expr::all([other.condition.clone(), term.condition]),
-                None => terms.push(term),
+            if term.columns.len() == 1 && !term.fallible && !term.optional {
+                let (at, conditions) = plain_terms.entry(term.columns[0]).or_insert((terms.len(), Vec::new()));
+                conditions.push(term.condition.clone());
+                if *at < terms.len() {
+                    continue;
+                }
             }
+            terms.push(term);
         }
+        plain_terms.into_values().for_each(|(at, conditions)| terms[at].condition = Expr::all(conditions));
         let blank = vec![Measure::default(); terms.len()];
         let pooled = Arc::new(Mutex::new(blank.clone()));
         Self { terms: terms.into(), pooled, known: blank.clone(), recent: blank, batches: 0 }
@@ -112,14 +118,20 @@ impl FilterOrder {
             let is_fixed = matches!(&term.condition.op, Op::RuntimeFilter(filter) if !filter.tightens());
             is_fixed && measure.rows >= TRIAL_ROWS && measure.kept > measure.rows * USEFUL_SHARE
         };
-        let mut waiting: Vec<usize> = (0..self.terms.len()).filter(|&index| is_trial || !is_idle(index)).collect();
-        let mut order = Vec::with_capacity(waiting.len());
-        loop {
-            let ready = (0..waiting.len()).filter(|&place| place == 0 || !self.terms[waiting[place]].fallible);
-            let cost = |place: &usize| self.known[waiting[*place]].nanos_per_drop();
-            let Some(best) = ready.min_by(|a, b| cost(a).total_cmp(&cost(b))) else { return order };
-            order.push(waiting.remove(best));
+        // Costs are not negative, so their bits are in their order.
+        let rank = |index: usize| (self.known[index].nanos_per_drop().to_bits(), index);
+        let wanted = (0..self.terms.len()).filter(|&index| is_trial || !is_idle(index));
+        let mut free: Vec<usize> = wanted.clone().filter(|&index| !self.terms[index].fallible).collect();
+        free.sort_unstable_by_key(|&index| Reverse(rank(index)));
+        let (mut order, mut is_placed) = (Vec::new(), vec![false; self.terms.len()]);
+        for first in wanted {
+            while !is_placed[first] {
+                let next = free.pop_if(|&mut best| rank(best) <= rank(first)).unwrap_or(first);
+                is_placed[next] = true;
+                order.push(next);
+            }
         }
+        order
     }
 
     /// Notes that a term took `time` to keep `kept` of `rows` rows.
@@ -174,6 +186,7 @@ impl BatchFilter {
             if rows == 0 {
                 break;
             }
+            check_cancelled()?;
             batch = batch.filter(&term.condition.matches(&batch.project(&places(&term.columns)).compact())?);
             self.order.record(index, rows, batch.rows(), started.elapsed());
         }

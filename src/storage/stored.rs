@@ -36,9 +36,11 @@ impl Table for StoredTable {
 
     fn statistics(&self, column: usize, context: &Arc<Context>) -> Result<ColumnStatistics> {
         let summary = self.rows.summary(column);
-        let sample = self.sample(&[column], context)?.column(0);
-        let value_bytes = match sample.physical() {
-            Physical::Bytes => sample.flat().bytes() as f64 / sample.len().max(1) as f64,
+        let value_bytes = match self.fields[column].ty.physical() {
+            Physical::Bytes => {
+                let sample = self.sample(&[column], context)?.column(0);
+                sample.flat().bytes() as f64 / sample.len().max(1) as f64
+            }
             _ => 8.0,
         };
         Ok(ColumnStatistics {
@@ -53,9 +55,9 @@ impl Table for StoredTable {
         let pages = self.rows.pages().len();
         let mut parts = Vec::new();
         for page in (0..pages).step_by(pages.div_ceil(SAMPLE_PAGES).max(1)) {
-            for block in self.rows.of_pages(page..page + 1).load(context)? {
+            for block in self.rows.of_pages(page..page + 1).load_columns(columns, context)? {
                 let step = block.rows().div_ceil(SAMPLE_ROWS / pages.min(SAMPLE_PAGES));
-                parts.push(block.project(columns).select((0..block.rows() as u32).step_by(step).collect()));
+                parts.push(block.select((0..block.rows() as u32).step_by(step).collect()));
             }
         }
         let empty = |&column: &usize| Flat::from_scalars(&[], self.fields[column].ty.physical()).into();

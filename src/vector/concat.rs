@@ -6,6 +6,7 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::{Buffer, NullBuffer};
 
 use super::{Batch, Flat, Physical, Shape, Texts, Values, Vector, View, Width, with_width};
+use crate::runtime::unwind_if_cancelled;
 
 impl Flat {
     /// The values of all `parts`, of which there is at least one. Text stays in its heaps.
@@ -19,7 +20,7 @@ impl Flat {
                 let width = parts.iter().filter_map(|part| part.values.width()).max().unwrap_or(Width::W32);
                 with_width!(width, T => {
                     let mut ints = Vec::<T>::with_capacity(len);
-                    parts.iter().for_each(|part| ints.extend_from_slice(&part.values.ints::<T>()));
+                    parts.iter().inspect(|_| unwind_if_cancelled()).for_each(|part| ints.extend_from_slice(&part.values.ints::<T>()));
                     ints.into()
                 })
             }
@@ -36,6 +37,7 @@ fn concat_texts(parts: &[&Flat], len: usize) -> Texts {
     let mut views = Vec::with_capacity(len);
     let mut heaps: Vec<Buffer> = Vec::new();
     for part in parts {
+        unwind_if_cancelled();
         let part = part.packed();
         let texts = part.values.as_texts();
         if heaps.is_empty() || texts.heaps.is_empty() {

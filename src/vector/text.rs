@@ -215,6 +215,11 @@ impl TextBuilder {
         Self { views: Vec::with_capacity(values), ..Self::default() }
     }
 
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.heap.len() + self.full_heaps.iter().map(Buffer::len).sum::<usize>()
+    }
+
     /// Adds a value of at most [`MAX_TEXT_BYTES`].
     #[inline]
     pub fn push(&mut self, value: &[u8]) {

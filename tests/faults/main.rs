@@ -1,7 +1,8 @@
-//! What the engine guarantees when things go wrong. The checks that need privileges or a clock are in machine.py.
+//! What the engine guarantees when things go wrong. The checks that need privileges or a clock are in the scripts here.
 
 mod confined;
 mod injected;
+mod large;
 mod surroundings;
 mod workload;
 

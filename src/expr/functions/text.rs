@@ -9,6 +9,7 @@ use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::rows::{Output, Row};
 use crate::expr::{Expr, Op};
+use crate::runtime::unwind_if_cancelled;
 use crate::vector::DataType::*;
 use crate::vector::simd::{self, simd};
 use crate::vector::{MAX_TEXT_BYTES, Physical, Texts, View};
@@ -25,7 +26,7 @@ pub const ENTRIES: &[Entry] = &[
             if matches!(&arg.op, Op::Call(inner) if inner.name == "||") { arg.args.clone() } else { vec![arg.clone()] }
         });
         let parts = parts.collect();
-        c.with_args(parts).writes(ty, |row, out| (0..row.width()).for_each(|arg| out.extend_from_slice(row.bytes(arg))))
+        c.with_args(parts).writes(ty, |row, out| (0..row.width()).for_each(|arg| append(out, row.bytes(arg))))
     }),
     entry(
         "concat(first any, others any*)",
@@ -175,7 +176,7 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "levenshtein editdist3(a text, b text)",
         "How many edits turn `a` into `b`. | levenshtein('keel', 'kale') => 3",
-        |c| c.each(BigInt, |row| strsim::levenshtein(row.text(0), row.text(1))),
+        |c| c.each(BigInt, |row| strsim::generic_levenshtein(&Letters(row.text(0)), &Letters(row.text(1)))),
     ),
     entry(
         "hamming mismatches(a text, b text)",
@@ -187,12 +188,12 @@ pub const ENTRIES: &[Entry] = &[
         },
     ),
     entry("jaro_similarity(a text, b text)", "Jaro likeness, from 0 to 1. | jaro_similarity('ab', 'cd') => 0.0", |c| {
-        c.each(Double, |row| strsim::jaro(row.text(0), row.text(1)))
+        c.each(Double, |row| strsim::generic_jaro(&Letters(row.text(0)), &Letters(row.text(1))))
     }),
     entry(
         "jaro_winkler_similarity(a text, b text)",
         "Jaro-Winkler likeness. | jaro_winkler_similarity('ab', 'ab') => 1.0",
-        |c| c.each(Double, |row| strsim::jaro_winkler(row.text(0), row.text(1))),
+        |c| c.each(Double, |row| strsim::generic_jaro_winkler(&Letters(row.text(0)), &Letters(row.text(1)))),
     ),
 ];
 
@@ -239,8 +240,29 @@ fn byte_length(c: Call) -> Result<Expr> {
 
 fn join(row: Row, first: usize, separator: &[u8], out: &mut Vec<u8>) {
     for (count, arg) in (first..row.width()).filter(|&arg| !row.is_null(arg)).enumerate() {
-        out.extend_from_slice(if count > 0 { separator } else { b"" });
-        out.extend_from_slice(row.bytes(arg));
+        append(out, if count > 0 { separator } else { b"" });
+        append(out, row.bytes(arg));
+    }
+}
+
+/// Stops once the text is too long to be a value, which is then refused.
+#[inline(always)]
+fn append(out: &mut Vec<u8>, part: &[u8]) {
+    if out.len() <= MAX_TEXT_BYTES {
+        out.extend_from_slice(part);
+    }
+}
+
+/// The characters of a text, for a measure that goes through them once for each of another's, and so may take hours.
+struct Letters<'a>(&'a str);
+
+impl<'a> IntoIterator for &Letters<'a> {
+    type Item = char;
+    type IntoIter = std::str::Chars<'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        unwind_if_cancelled();
+        self.0.chars()
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::direct::DirectSlots;
 use crate::expr::same_values;
+use crate::runtime::Pulse;
 use crate::vector::simd::prefetch;
 use crate::vector::{CACHED_BYTES, GrowingColumn, Physical, Vector, gather, hash, mask};
 
@@ -183,7 +184,9 @@ impl GroupIds {
             return;
         }
         self.slots = vec![0; wanted];
+        let mut pulse = Pulse::default();
         for (id, &hash) in self.hashes.iter().enumerate() {
+            pulse.beat();
             prefetch(&self.slots, self.hashes.get(id + 16).map_or(0, |&ahead| ahead as usize & (wanted - 1)));
             let mut at = hash as usize & (wanted - 1);
             while self.slots[at] != 0 {

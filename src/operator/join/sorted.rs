@@ -4,14 +4,24 @@
 use std::ops::Range;
 
 use super::index::Candidates;
+use crate::runtime::Pulse;
 use crate::vector::{Int, Values, Vector, float_order_key, with_ints};
 
 /// The place of each row when all are sorted by `keys`, and the rows in that order.
 fn sort<K: Ord + Copy>(keys: impl Iterator<Item = K>) -> (Vec<u32>, Vec<(K, u32)>) {
-    let mut sorted: Vec<_> = keys.zip(0u32..).collect();
-    sorted.sort_unstable();
+    const BRIEF_ROWS: usize = 256 << 10;
+    let mut pulse = Pulse::default();
+    let mut sorted: Vec<_> = keys.zip(0u32..).inspect(|_| pulse.beat()).collect();
+    if sorted.len() <= BRIEF_ROWS {
+        sorted.sort_unstable();
+    } else {
+        sorted.sort_unstable_by(|a, b| {
+            pulse.beat();
+            a.cmp(b)
+        });
+    }
     let mut places = vec![0; sorted.len()];
-    sorted.iter().zip(0..).for_each(|(&(_, row), place)| places[row as usize] = place);
+    sorted.iter().zip(0..).inspect(|_| pulse.beat()).for_each(|(&(_, row), place)| places[row as usize] = place);
     (places, sorted)
 }
 
@@ -83,8 +93,9 @@ impl RangeIndex {
         let mut index = Self { lows: Vec::new(), running_highs: Vec::new(), classes: Vec::new() };
         for class in sorted.chunk_by(|a, b| a.0.0 == b.0.0) {
             index.classes.push(index.lows.len()..index.lows.len() + class.len());
-            let mut running = i128::MIN;
+            let (mut running, mut pulse) = (i128::MIN, Pulse::default());
             for &((_, low), row) in class {
+                pulse.beat();
                 running = running.max(highs[row as usize]);
                 index.lows.push(low);
                 index.running_highs.push(running);

@@ -14,7 +14,7 @@ use crate::expr::{AggregateCall, AggregateFunction};
 use crate::operator::aggregate::stored::group_rows;
 use crate::operator::aggregate::{Groups, of_groups};
 
-use crate::runtime::Reservation;
+use crate::runtime::{Pulse, Reservation, check_cancelled};
 use crate::vector::{Batch, Flat, Values, Vector, mask};
 
 /// Frames that hold each row no more often than this, on average, are aggregated as if they were groups.
@@ -95,6 +95,7 @@ fn listed(
 ) -> Result<Vector> {
     let (mut results, mut rows, mut ids, mut count) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (index, (start, end)) in spans.iter().enumerate() {
+        check_cancelled()?;
         rows.extend((start..end).filter(|&row| counts(row, start)).map(|row| row as u32));
         ids.resize(rows.len(), count as u32);
         count += 1;
@@ -112,7 +113,11 @@ fn listed(
 
 /// Moves from span to span, telling `change` of each row that enters or leaves, and reads `state` at each.
 fn walk<S, T>(spans: &Spans, state: &mut S, change: impl Fn(&mut S, usize, bool), read: impl Fn(&S) -> T) -> Vec<T> {
-    let (mut from, mut to) = (0, 0);
+    let (mut from, mut to, mut pulse) = (0, 0, Pulse::default());
+    let mut change = |state: &mut S, row, enters| {
+        pulse.beat();
+        change(state, row, enters);
+    };
     let results = spans.iter().map(|(start, end)| {
         (from..to.min(start)).chain(from.max(end)..to).for_each(|row| change(state, row, false));
         (start..end.min(from)).chain(start.max(to)..end).for_each(|row| change(state, row, true));

@@ -12,6 +12,7 @@ use crate::expr::{CompareOp, Expr, Op};
 use crate::plan::estimate::{ColumnEstimate, Overlap, joined_rows, selectivity};
 use crate::plan::walk::ColumnSet;
 use crate::plan::{JoinHint, JoinKind, Plan, Planner, Side};
+use crate::runtime::unwind_if_cancelled;
 use crate::vector::Physical;
 
 /// A pair takes about 100 ns to cost. The search may try one for so many rows that the joins will read...
@@ -185,6 +186,7 @@ impl<'a> Search<'a> {
 
     /// Costs the join of two sets with either side built, and keeps it if it is the best yet.
     fn consider(&mut self, a: Set, b: Set) {
+        unwind_if_cancelled();
         let Some((left_set, right_set)) = self.graph.sides(a, b) else { return };
         let (Some(left), Some(right)) = (self.trees.get(&left_set), self.trees.get(&right_set)) else { return };
         let (left, right) = (left.input, right.input);

@@ -15,6 +15,7 @@ use parquet::schema::types::{Type, TypePtr};
 
 use super::{Encoder, Output, WriteOptions};
 use crate::error::{Error, Result, error};
+use crate::runtime::check_cancelled;
 use crate::vector::{Batch, DataType, Field, Flat, Interval, Vector, to_arrow};
 
 /// More than the footer needs for a column chunk apart from its name, and for a page, given that bounds are cut to
@@ -127,6 +128,7 @@ impl Encoder for ParquetEncoder {
         for (index, field) in self.fields.iter().enumerate() {
             let mut own = Vec::new();
             for batch in &batches {
+                check_cancelled()?;
                 let array = array(&batch.column(index), field)?;
                 let leaves = compute_leaves(self.arrow_schema.field(index), &array).map_err(failed)?;
                 own.extend(writers.by_ref().take(leaves.len() - own.len()));

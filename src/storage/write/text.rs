@@ -10,7 +10,7 @@ use super::markdown::MarkdownEncoder;
 use super::{Encoder, Output, WriteOptions};
 use crate::error::{Result, error};
 use crate::expr::cast::JsonEncoder;
-use crate::runtime::Context;
+use crate::runtime::{Context, check_cancelled, unwind_if_cancelled};
 use crate::storage::format::{Compression, Format};
 use crate::vector::{Batch, Field};
 
@@ -37,6 +37,7 @@ impl Lines {
     pub fn encode(&self, batches: &[Batch]) -> Result<Vec<u8>> {
         let mut text = Vec::new();
         for batch in batches {
+            check_cancelled()?;
             match self {
                 Self::Csv(csv) => csv.rows(batch, &mut text)?,
                 Self::Json(json) => json.rows(batch, &mut text)?,
@@ -67,12 +68,14 @@ impl TextEncoder {
 }
 
 fn compress(text: Vec<u8>, compression: Compression) -> Result<Vec<u8>> {
+    const GZIP_STEP_BYTES: usize = 256 << 10;
     let compressed = match compression {
         Compression::None => return Ok(text),
         Compression::Zstd => zstd::bulk::compress(&text, zstd::DEFAULT_COMPRESSION_LEVEL),
         Compression::Gzip => {
             let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-            encoder.write_all(&text).and_then(|()| encoder.finish())
+            let mut parts = text.chunks(GZIP_STEP_BYTES).inspect(|_| unwind_if_cancelled());
+            parts.try_for_each(|part| encoder.write_all(part)).and_then(|()| encoder.finish())
         }
     };
     compressed.map_err(|cause| error!(Io, "cannot compress the output: {cause}"))
