@@ -20,7 +20,10 @@ impl Flat {
                 let width = parts.iter().filter_map(|part| part.values.width()).max().unwrap_or(Width::W32);
                 with_width!(width, T => {
                     let mut ints = Vec::<T>::with_capacity(len);
-                    parts.iter().inspect(|_| unwind_if_cancelled()).for_each(|part| ints.extend_from_slice(&part.values.ints::<T>()));
+                    for part in parts {
+                        unwind_if_cancelled();
+                        ints.extend_from_slice(&part.values.ints::<T>());
+                    }
                     ints.into()
                 })
             }

@@ -21,7 +21,10 @@ fn sort<K: Ord + Copy>(keys: impl Iterator<Item = K>) -> (Vec<u32>, Vec<(K, u32)
         });
     }
     let mut places = vec![0; sorted.len()];
-    sorted.iter().zip(0..).inspect(|_| pulse.beat()).for_each(|(&(_, row), place)| places[row as usize] = place);
+    for (&(_, row), place) in sorted.iter().zip(0..) {
+        pulse.beat();
+        places[row as usize] = place;
+    }
     (places, sorted)
 }
 

@@ -10,6 +10,7 @@ mod markdown;
 mod options;
 mod parquet;
 mod partition;
+mod staging;
 mod stream;
 mod target;
 mod text;

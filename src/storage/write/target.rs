@@ -8,9 +8,8 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
 use super::options::{Existing, WriteOptions};
+use super::staging::Staging;
 use crate::error::{Error, Result, error};
 use crate::runtime::inject;
 use crate::settings::{AllowedFolders, FaultPoint};
@@ -44,7 +43,7 @@ pub struct Target<'a> {
     /// The target, with links resolved.
     path: PathBuf,
     /// `None` for a device or a pipe, which is written as it is.
-    staging: Option<TempDir>,
+    staging: Option<Staging>,
     /// Keeps the names of new files apart from those that the folder has.
     tag: String,
 }
@@ -71,7 +70,7 @@ impl<'a> Target<'a> {
         let beside = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
         allowed.check(beside)?;
         beside.metadata().map_err(failed)?;
-        let staging = tempfile::Builder::new().prefix(".evenkeel-").tempdir_in(beside).map_err(failed)?;
+        let staging = Staging::inside(beside).map_err(failed)?;
         if options.is_folder() {
             fs::create_dir(staging.path().join("new")).map_err(failed)?;
         }
