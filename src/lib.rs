@@ -55,3 +55,7 @@ pub use storage::{SourceBatches, TableSource, TextFormat};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guarantees.md")]
+struct Guarantees;

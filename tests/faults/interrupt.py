@@ -69,6 +69,7 @@ def wait_after(program: str, sql: str, delay: float, folder: str) -> float | Non
     """The seconds that an interrupt after `delay` took; None if the query had ended."""
     command = [program, "--format", "csv", "-c", sql]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        assert process.stderr
         if select.select([process.stderr], [], [], delay)[0]:
             assert process.wait() == 0, process.communicate()[1]
             return None

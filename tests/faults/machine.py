@@ -163,7 +163,9 @@ def narrow_affinity(_: Path) -> None:
 
 
 def cpu_quota(_: Path) -> None:
-    with cgroup("cpu", {"cpu.cfs_period_us": 100_000, "cpu.cfs_quota_us": 50_000}, {"cpu.max": "50000 100000"}) as enter:
+    with cgroup(
+        "cpu", {"cpu.cfs_period_us": 100_000, "cpu.cfs_quota_us": 50_000}, {"cpu.max": "50000 100000"}
+    ) as enter:
         assert answer(f"show threads; {SPILLERS[0]}", enter).split() == ["1", str(ROWS)]
 
 

@@ -116,7 +116,9 @@ def passes(program: str, name: str, sql: str, expected: str) -> bool:
         done = subprocess.run(command, input=sql + ";", text=True, capture_output=True, cwd=folder, check=False)
     outcome = {0: done.stdout.strip(), 1: REFUSED}.get(done.returncode, f"ended by signal {-done.returncode}")
     verdict = "ok" if outcome == expected else f"FAILED ({outcome[:40]})"
-    print(f"{name:24} {cpu_seconds() - before:5.2f} s  {verdict}  {done.stderr.partition(chr(10))[0][:110]}", flush=True)
+    print(
+        f"{name:24} {cpu_seconds() - before:5.2f} s  {verdict}  {done.stderr.partition(chr(10))[0][:110]}", flush=True
+    )
     return outcome == expected
 
 
