@@ -73,7 +73,14 @@ impl Table for ParquetTable {
 
     fn statistics(&self, column: usize, context: &Arc<Context>) -> Result<ColumnStatistics> {
         let file = self.file(context)?;
-        Ok(file.footer.statistics[column].get_or_init(|| statistics::describe(&file, column, context)).clone())
+        let kept = &file.footer.statistics[column];
+        if let Some(known) = kept.get() {
+            return Ok(known.clone());
+        }
+        let described = statistics::describe(&file, column, context);
+        // A cancellation cuts the survey short, and later statements must not plan from that.
+        context.check_cancelled()?;
+        Ok(kept.get_or_init(|| described).clone())
     }
 
     fn sample(&self, columns: &[usize], context: &Arc<Context>) -> Result<Batch> {
