@@ -6,7 +6,7 @@ use super::{Expr, Op, compare, in_list};
 use crate::error::Result;
 use crate::runtime::check_cancelled;
 use crate::vector::simd::simd;
-use crate::vector::{Batch, Flat, Int, Vector, mask, with_ints};
+use crate::vector::{Batch, Flat, Int, Vector, gather, mask, with_ints};
 
 /// Gathering a row costs about as much as testing this many in place.
 const GATHER_COST: usize = 8;
