@@ -304,7 +304,7 @@ impl Coordinator {
             "BroadcastHashJoin".to_owned()
         } else {
             let (name, counter) = match method {
-                Method::Hash => ("ShuffledHashJoin", Counter::ShuffledHashJoins),
+                Method::Hash | Method::HashOfHotKey => ("ShuffledHashJoin", Counter::ShuffledHashJoins),
                 Method::Merge => ("SortMergeJoin", Counter::SortMergeJoins),
             };
             context.counters.add(counter, 1);

@@ -20,6 +20,8 @@ use crate::shuffle::{Shuffle, ShuffleWriter, partition_ids};
 use crate::vector::{Batch, hash};
 
 const OWNER: &str = "a join";
+/// A partition with this many probe rows for each build row is taken to be mostly one key.
+const HOT_PROBES_PER_ROW: usize = 128;
 
 /// Stores one side's rows by the hash of their keys. Rows with a NULL key match nothing: they are dropped or, if
 /// they count alone, dealt in turn, so that they never make a hot partition.
@@ -335,8 +337,10 @@ impl ShuffledJoin {
                     self.add_in_parts(&spec, &sides, build, budget);
                     return Ok(Wave::new());
                 }
+                let is_hot = sides[build.other() as usize].rows() / HOT_PROBES_PER_ROW > rows.rows();
+                let method = if is_hot && self.method == Method::Hash { Method::HashOfHotKey } else { self.method };
                 drop(sides);
-                PartitionJoin::slices(&JoinTable::new(&spec, build, self.method, rows, &[], context)?, slices, context)
+                PartitionJoin::slices(&JoinTable::new(&spec, build, method, rows, &[], context)?, slices, context)
             }
             Work::Oversized { sides, ways, depth } => {
                 let sides = self.partitioned(sides, ways, Some(depth))?;

@@ -63,9 +63,10 @@ pub fn from_words(words: Vec<u64>, len: usize) -> BooleanBuffer {
 
 /// A mask of `len` bits in which those of `rows` are set.
 pub fn from_rows(rows: impl IntoIterator<Item = u32>, len: usize) -> BooleanBuffer {
-    let mut words = vec![0u64; len.div_ceil(64)];
-    rows.into_iter().for_each(|row| words[row as usize / 64] |= 1 << (row % 64));
-    from_words(words, len)
+    // A byte for each row, so that neighbours do not wait for each other's stores.
+    let mut flags = vec![false; len];
+    rows.into_iter().for_each(|row| flags[row as usize] = true);
+    simd!(test(&flags, |flag| flag))
 }
 
 pub fn filled(value: bool, len: usize) -> BooleanBuffer {

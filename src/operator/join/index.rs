@@ -135,11 +135,23 @@ impl Index {
         Ok((Self::Dense { key, bitmap, directory: Some(directory) }, places))
     }
 
-    pub fn hashed(spec: &JoinSpec, build: Side, blocks: &Blocks, context: &Arc<Context>) -> Result<(Self, Places)> {
+    pub fn hashed(
+        spec: &JoinSpec,
+        build: Side,
+        blocks: &Blocks,
+        is_hot: bool,
+        context: &Arc<Context>,
+    ) -> Result<(Self, Places)> {
         /// Few rows get up to this many slots, so that a probe seldom meets another key.
         const SPARE_SLOTS: usize = 16 << 10;
+        /// Where most probes are for one key, its slot stays cached, and they would all pay for a neighbour in it.
+        const SPARE_SLOTS_IF_HOT: usize = 1 << 20;
         let rows: usize = blocks.iter().flatten().map(Batch::rows).sum();
-        let slots = rows.max((rows * 8).min(SPARE_SLOTS)).next_power_of_two();
+        let spare = match is_hot {
+            true => (rows * 32).min(SPARE_SLOTS_IF_HOT).min(context.memory.share() / 256),
+            false => (rows * 8).min(SPARE_SLOTS),
+        };
+        let slots = rows.max(spare).next_power_of_two();
         let (mut directory, last_slot) = (Directory::new(slots, context)?, (slots - 1) as u32);
         let counted = each_block("hash the keys of a join table", blocks, context, |block| {
             let hashes = key_hashes(spec, build, block);

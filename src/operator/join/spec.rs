@@ -22,6 +22,8 @@ pub struct Inequality {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     Hash,
+    /// With more slots, since most probe rows have one key.
+    HashOfHotKey,
     Merge,
 }
 

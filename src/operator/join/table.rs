@@ -46,7 +46,7 @@ fn index_bytes_per_row(spec: &JoinSpec, method: Method) -> usize {
     match method {
         _ if spec.keys.is_empty() && !spec.inequalities.is_empty() => RangeIndex::BYTES_PER_ROW,
         Method::Merge => MergeIndex::BYTES_PER_ROW,
-        Method::Hash => HASH_BYTES_PER_ROW,
+        Method::Hash | Method::HashOfHotKey => HASH_BYTES_PER_ROW,
     }
 }
 
@@ -69,7 +69,7 @@ impl JoinTable {
         if count > i32::MAX as usize {
             return Err(error!(Unsupported, "one table of a join cannot hold {count} rows"));
         }
-        let is_hashed = method == Method::Hash && !spec.keys.is_empty();
+        let is_hashed = method != Method::Merge && !spec.keys.is_empty();
         let scratch = if is_hashed { PLACE_BYTES_PER_ROW } else { index_bytes_per_row(spec, method) };
         let mut index_memory = context.memory.reserve("the index of a join", count * scratch)?;
         let blocks =
@@ -82,7 +82,7 @@ impl JoinTable {
             _ if spec.keys.is_empty() => Index::keyless(spec, build, &blocks),
             (Method::Merge, _) => Index::merge(spec, build, &blocks),
             (_, Some((key, bitmap))) => Index::dense(key, spec.key_places(build)[key], bitmap, &blocks, context)?,
-            (_, None) => Index::hashed(spec, build, &blocks, context)?,
+            (_, None) => Index::hashed(spec, build, &blocks, method == Method::HashOfHotKey, context)?,
         };
         let condition = Self::condition(spec, &index);
         let read = spec.output.iter().chain(condition.iter().flat_map(|condition| &condition.columns));
