@@ -1,6 +1,7 @@
 //! The coordinator: it runs a logical plan stage by stage, and lowers each stage from what the earlier ones measured.
 
 mod aggregate;
+mod appetite;
 mod coordinator;
 mod demand;
 mod holistic;
@@ -17,15 +18,19 @@ mod shuffled_join;
 mod sort;
 mod stream;
 mod task;
+mod untouched;
 mod window;
 
 use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
 pub use meter::OperatorProfile;
 
 use crate::error::Result;
 use crate::plan::{PlanRef, Planner};
-use crate::runtime::catch_panic;
+use crate::runtime::{Admission, catch_panic};
 use crate::storage::{LoadedTable, Loader};
 use crate::vector::{Batch, Field};
 use coordinator::Coordinator;
@@ -58,7 +63,7 @@ impl Execution {
     pub fn next(&mut self) -> Result<Option<Batch>> {
         let next = catch_panic(|| {
             let is_first = matches!(self.state, State::Planned);
-            let _admission = is_first.then(|| self.coordinator.context.admit()).transpose()?;
+            let _admission = is_first.then(|| self.admit()).transpose()?;
             if is_first {
                 self.state = State::Streaming(Box::new(OrderedReader::new(self.open()?, None)));
             }
@@ -73,10 +78,24 @@ impl Execution {
         next
     }
 
+    /// Ends a query that has not begun and has nothing to compute, and gives its result with no row touched.
+    pub fn take_untouched(&mut self, schema: &SchemaRef) -> Option<Vec<RecordBatch>> {
+        let State::Planned = self.state else { return None };
+        let batches = untouched::batches(&self.plan, schema)?;
+        let meter = self.coordinator.meter_named("SharedBatches", &self.plan, &[]);
+        meter.add_rows(batches.iter().map(RecordBatch::num_rows).sum());
+        (self.state, self.root) = (State::Ended, Some(meter));
+        Some(batches)
+    }
+
+    fn admit(&self) -> Result<Admission> {
+        self.coordinator.context.admit(appetite::wanted_bytes(&self.plan, &self.coordinator.planner))
+    }
+
     /// Runs the query, and keeps its rows, in order, as a table with these fields.
     pub fn load(&mut self, fields: Vec<Field>) -> Result<LoadedTable> {
         self.state = State::Ended;
-        let _admission = self.coordinator.context.admit()?;
+        let _admission = self.admit()?;
         catch_panic(|| {
             let (stream, context) = (self.open()?, &self.coordinator.context);
             let cost = stream.meter().cost.clone();

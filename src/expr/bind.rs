@@ -16,7 +16,7 @@ impl Expr {
     /// The value of this node, if its operands are literals. A node that fails is kept, to fail if a row reaches it.
     pub fn folded(self) -> Self {
         let constant = match &self.op {
-            Op::Column(_) | Op::Literal(_) | Op::RuntimeFilter(_) => false,
+            Op::Column(_) | Op::Literal(_) | Op::Parameter(_) | Op::RuntimeFilter(_) => false,
             Op::Call(function) if function.volatile => false,
             _ => self.args.iter().all(|arg| arg.as_literal().is_some()),
         };

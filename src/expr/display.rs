@@ -18,6 +18,7 @@ impl Expr {
         match &self.op {
             Op::Column(id) => name_of(*id),
             Op::Literal(value) => literal(value, &self.ty),
+            Op::Parameter(_) => "?".to_owned(),
             Op::Retype => self.args[0].display(name_of),
             Op::Compare(op) => infix(comparison_symbol(*op)),
             Op::Arithmetic(ArithmeticOp::Add) => infix("+"),

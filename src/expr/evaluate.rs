@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 
 use super::{Expr, Function, Op, arithmetic};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::runtime::check_cancelled;
 use crate::vector::{Batch, Flat, Scalar, Shape, Vector, mask};
 
@@ -18,6 +18,7 @@ impl Expr {
         match &self.op {
             Op::Column(position) => Ok(batch.column(position.0 as usize)),
             Op::Literal(value) => Ok(Vector::constant(value, self.ty.physical(), rows)),
+            Op::Parameter(_) => Err(error!(Internal, "a parameter has no value yet")),
             Op::Retype => self.args[0].evaluate(batch),
             _ if rows == 0 => Ok(Flat::from_scalars(&[], self.ty.physical()).into()),
             Op::Arithmetic(op) => {

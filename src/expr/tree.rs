@@ -71,6 +71,8 @@ pub enum ArithmeticOp {
 pub enum Op {
     Column(ColumnId),
     Literal(Scalar),
+    /// A gap in a prepared plan, which a literal that is not NULL fills before the plan runs.
+    Parameter(usize),
     /// Two operands of one physical form and, if decimals, one scale.
     Compare(CompareOp),
     /// Works on the physical values of two integers or two floats. An integer result outside

@@ -4,6 +4,7 @@ mod condition;
 mod copy;
 mod estimate;
 mod explain;
+mod gaps;
 mod join_order;
 mod logical;
 mod optimize;
@@ -14,6 +15,7 @@ mod subquery;
 mod walk;
 
 pub use explain::explain;
+pub use gaps::fill_gaps;
 pub use logical::*;
 pub use optimize::{optimize, reorder};
-pub use planner::Planner;
+pub use planner::{Planner, PlannerMemory};

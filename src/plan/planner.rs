@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::estimate::Estimates;
-use super::{Column, SharedId};
+use super::{Column, PlanRef, SharedId};
 use crate::expr::{ColumnId, Expr};
 use crate::runtime::Context;
 use crate::storage::Analyzed;
@@ -19,9 +19,24 @@ pub struct Planner {
     pub(super) estimates: Estimates,
 }
 
+/// What a planner knew when it had optimised a plan, for those that run the plan again.
+pub struct PlannerMemory {
+    next_id: u32,
+    estimates: Estimates,
+}
+
 impl Planner {
     pub fn new(context: Arc<Context>) -> Self {
         Self { context, analyzed: Arc::default(), next_id: AtomicU32::new(0), estimates: Estimates::default() }
+    }
+
+    pub fn memory_of(&self, plan: &PlanRef) -> PlannerMemory {
+        plan.walk(&mut |node| _ = self.estimate(node));
+        PlannerMemory { next_id: self.next_id.load(Ordering::Relaxed), estimates: self.estimates.of_nodes_in(plan) }
+    }
+
+    pub fn recall(&mut self, memory: &PlannerMemory) {
+        (self.next_id, self.estimates) = (memory.next_id.into(), memory.estimates.clone());
     }
 
     pub fn column(&self, name: &str, ty: DataType) -> Column {

@@ -166,7 +166,7 @@ impl Plan {
     }
 
     /// The rows of all tables that the plan scans.
-    pub(super) fn scanned_rows(&self) -> f64 {
+    pub fn scanned_rows(&self) -> f64 {
         match self {
             Self::Scan(scan) => scan.table.rows(),
             _ => self.inputs().into_iter().map(|input| input.scanned_rows()).sum(),

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
+use super::monitor::Monitor;
 use super::record::{Run, Stage};
 use super::scheduler::Scheduler;
 use super::signal::Waiter;
@@ -96,8 +97,7 @@ pub(super) struct JobState {
     aborted: AtomicBool,
     live_tasks: AtomicUsize,
     splits: AtomicUsize,
-    outcome: Mutex<Outcome>,
-    finished: Condvar,
+    outcome: Monitor<Outcome>,
 }
 
 impl JobState {
@@ -112,8 +112,7 @@ impl JobState {
             // The launch itself counts as a task, so that an empty job ends like any other.
             live_tasks: AtomicUsize::new(1),
             splits: AtomicUsize::new(0),
-            outcome: Mutex::default(),
-            finished: Condvar::new(),
+            outcome: Monitor::default(),
         });
         let entries = tasks.into_iter().enumerate().map(|(position, task)| job.adopt(task, (position, 0))).collect();
         scheduler.add_job(&job);
@@ -211,14 +210,12 @@ impl JobState {
         outcome.done = true;
         let listeners = std::mem::take(&mut outcome.listeners);
         drop(outcome);
-        self.finished.notify_all();
+        self.outcome.notify_all();
         listeners.iter().for_each(|signal| signal.notify());
     }
 
     fn wait(&self) -> Option<Error> {
-        let mut outcome = self.outcome.lock();
-        self.finished.wait_while(&mut outcome, |outcome| !outcome.done);
-        outcome.error.clone()
+        self.outcome.wait_while(|outcome| !outcome.done).error.clone()
     }
 }
 

@@ -8,6 +8,7 @@ mod in_process;
 mod job;
 mod label;
 mod memory;
+mod monitor;
 mod os;
 mod per_worker;
 mod progress;
@@ -34,7 +35,7 @@ pub use in_process::{InProcess, Process};
 pub use job::Job;
 #[cfg(feature = "flamegraph")]
 pub use label::{Labels, Level};
-pub use memory::{Evictable, Memory, MemorySample, PoolBuffer, Reservation, Usage, format_bytes};
+pub use memory::{Admission, Evictable, Memory, MemorySample, PoolBuffer, Reservation, Usage, format_bytes};
 #[cfg(feature = "flamegraph")]
 pub use os::{process_cpu_time, raise_profiling_signal};
 pub use per_worker::PerWorker;

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use crossbeam::deque::{Steal, Stealer};
 use crossbeam::utils::CachePadded;
-use parking_lot::{Condvar, Mutex, RwLock};
+use parking_lot::RwLock;
 
 use super::job::{Entry, JobState, cancellation};
+use super::monitor::Monitor;
 use super::record::Run;
 
 /// How long an idle worker stays awake. It spans the usual gap between two stages, which then costs no wake-up.
@@ -23,8 +24,7 @@ pub(super) struct Scheduler {
     queued: CachePadded<AtomicUsize>,
     idle: CachePadded<AtomicUsize>,
     closed: AtomicBool,
-    bed: Mutex<()>,
-    alarm: Condvar,
+    bed: Monitor<()>,
 }
 
 impl Scheduler {
@@ -36,8 +36,7 @@ impl Scheduler {
             queued: CachePadded::default(),
             idle: CachePadded::default(),
             closed: AtomicBool::new(false),
-            bed: Mutex::new(()),
-            alarm: Condvar::new(),
+            bed: Monitor::default(),
         }
     }
 
@@ -102,11 +101,7 @@ impl Scheduler {
     pub fn wake(&self, workers: usize) {
         // A worker that saw no task holds the lock until it is asleep.
         drop(self.bed.lock());
-        for _ in 0..workers {
-            if !self.alarm.notify_one() {
-                break;
-            }
-        }
+        self.bed.notify(workers);
     }
 
     /// Waits until a task may be there. False once the scheduler is closed.
@@ -122,7 +117,7 @@ impl Scheduler {
             }
         }
         if stays_idle() {
-            self.alarm.wait_while(&mut self.bed.lock(), |()| stays_idle());
+            drop(self.bed.wait_while(|()| stays_idle()));
             // This worker may have just taken the core of the thread that was about to wake the others.
             self.wake(self.queued.load(SeqCst).saturating_sub(1));
         }

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Condvar, Mutex};
+use super::monitor::Monitor;
 
 /// Holds parked tasks, and requeues those whose tickets are due.
 pub(super) trait Waiter: Send + Sync {
@@ -15,8 +15,7 @@ pub(super) trait Waiter: Send + Sync {
 #[derive(Default)]
 pub struct Signal {
     notifications: AtomicU64,
-    waiters: Mutex<Vec<Weak<dyn Waiter>>>,
-    threads: Condvar,
+    waiters: Monitor<Vec<Weak<dyn Waiter>>>,
 }
 
 /// A claim on a signal's next notification.
@@ -36,7 +35,7 @@ impl Signal {
     pub fn notify(&self) {
         self.notifications.fetch_add(1, SeqCst);
         let waiters = std::mem::take(&mut *self.waiters.lock());
-        self.threads.notify_all();
+        self.waiters.notify_all();
         waiters.iter().filter_map(Weak::upgrade).for_each(Waiter::wake);
     }
 }
@@ -44,7 +43,7 @@ impl Signal {
 impl Ticket {
     /// Blocks the caller's thread until the ticket is due. Tasks return `Step::Wait` instead.
     pub fn block(&self) {
-        self.signal.threads.wait_while(&mut self.signal.waiters.lock(), |_| !self.is_due());
+        drop(self.signal.waiters.wait_while(|_| !self.is_due()));
     }
 
     pub(super) fn is_due(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Which cores the process may use, by NUMA node, and where workers go among them.
 
+use std::fs::File;
 use std::path::Path;
 
 /// The allowed cores of each NUMA node that has any. A value, so that tests can describe any machine.
@@ -55,6 +56,17 @@ impl Topology {
     }
 }
 
+/// Of all engines on the machine whose cores begin with `core`, one at a time has this. If several were pinned, their
+/// busy workers could queue for one core while the next one idled. It is an advisory lock on the kernel's folder for
+/// that core, so nothing is written, and it ends with its process.
+pub(super) fn right_to_pin(core: usize) -> Option<File> {
+    sole_holder(Path::new(&format!("/sys/devices/system/cpu/cpu{core}")))
+}
+
+fn sole_holder(path: &Path) -> Option<File> {
+    File::open(path).ok().filter(|file| file.try_lock().is_ok())
+}
+
 /// Reads the kernel's list format, such as "0-3,8".
 fn parse_list(text: &str) -> Vec<usize> {
     let range = |item: &str| {
@@ -78,6 +90,15 @@ mod tests {
         }
         assert_eq!(Topology::read(folder.path(), [1, 4, 5, 6].into_iter()).nodes, [[1, 6], [4, 5]]);
         assert_eq!(Topology::read(&folder.path().join("absent"), 0..2).nodes, [[0, 1]]);
+    }
+
+    #[test]
+    fn one_engine_at_a_time_may_pin() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = sole_holder(folder.path()).unwrap();
+        assert!(sole_holder(folder.path()).is_none());
+        first.unlock().unwrap();
+        assert!(sole_holder(folder.path()).is_some());
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The worker threads: where each looks for a task, and what it checks between the task's steps.
 //! Invariant: a worker takes another node's task only when its own node has none.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use super::checkpoint::{attending, inject_into_step};
 use super::job::Entry;
 use super::scheduler::Scheduler;
 use super::this_thread::{self, Mode};
-use super::topology::Seat;
+use super::topology::{Seat, right_to_pin};
 use super::{Counter, Step, Topology, catch_panic};
 use crate::error::{Result, error};
 use crate::settings::Settings;
@@ -25,7 +26,9 @@ const STACK_BYTES: usize = 64 << 20;
 /// Owns the threads, and joins them when dropped.
 pub(super) struct Workers {
     pub scheduler: Arc<Scheduler>,
+    /// Where the settings would have the workers. They are pinned there only while `_pinning` is held.
     seats: Vec<Seat>,
+    _pinning: Option<File>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -35,9 +38,12 @@ impl Workers {
         let deques: Vec<_> = seats.iter().map(|_| deque::Worker::new_lifo()).collect();
         let stealers = seats.iter().zip(&deques).map(|(seat, deque)| (seat.node, deque.stealer())).collect();
         let scheduler = Arc::new(Scheduler::new(topology.node_count(), stealers));
-        let mut workers = Self { scheduler, seats, threads: Vec::new() };
+        let pinning = seats.first().and_then(|seat| right_to_pin(seat.core?));
+        let is_pinned = pinning.is_some();
+        let mut workers = Self { scheduler, seats, _pinning: pinning, threads: Vec::new() };
         for (index, deque) in deques.into_iter().enumerate() {
             let (seat, scheduler) = (workers.seats[index], Arc::clone(&workers.scheduler));
+            let seat = Seat { core: seat.core.filter(|_| is_pinned), ..seat };
             let worker = Worker { index, seat, deque, scheduler, turn: 0, turn_began: Instant::now() };
             let builder = std::thread::Builder::new().name(format!("evenkeel-{index}")).stack_size(STACK_BYTES);
             let thread = builder.spawn(|| worker.run());

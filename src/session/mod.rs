@@ -3,6 +3,7 @@
 mod cancel;
 mod engine;
 mod function;
+mod kept_plan;
 mod listing;
 mod nonblocking;
 mod prepared;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::kept_plan::PlanSlot;
 use super::{Query, Rows, Session, Value};
 use crate::error::Result;
 use crate::runtime::catch_panic;
@@ -9,7 +10,8 @@ use crate::sql::{self, Parsed};
 
 /// SQL that is ready to run many times, also from many threads at once. Made by [`Session::prepare`].
 ///
-/// Each run sees the tables, files and settings of its own time.
+/// Each run sees the tables, files and settings of its own time. A query keeps its optimised plan until one of those
+/// may have changed.
 #[derive(Clone, Debug)]
 pub struct Prepared {
     session: Session,
@@ -19,13 +21,15 @@ pub struct Prepared {
 #[derive(Debug)]
 pub(super) struct Script {
     pub statements: Vec<Parsed>,
+    /// That of the last statement.
+    pub plan: Arc<PlanSlot>,
 }
 
 impl Prepared {
     pub(super) fn new(session: &Session, sql: &str) -> Result<Self> {
         session.state()?;
         let statements = catch_panic(|| sql::parse(sql))?;
-        Ok(Self { session: session.clone(), script: Arc::new(Script { statements }) })
+        Ok(Self { session: session.clone(), script: Arc::new(Script { statements, plan: Arc::default() }) })
     }
 
     /// How many values each run takes.

@@ -106,7 +106,9 @@ impl Query {
         for parsed in earlier {
             start(parsed, &[])?.drain()?;
         }
-        start(last, &self.parameters)
+        let Sql::Prepared(script) = &self.sql else { return start(last, &self.parameters) };
+        let changes = state.plans().changes();
+        script.plan.run(state, changes, last, &self.parameters, self.planner(state, deadline)?)
     }
 
     fn planner(&self, state: &State, deadline: Option<Instant>) -> Result<Planner> {

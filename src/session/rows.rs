@@ -2,6 +2,7 @@
 
 mod text;
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use crate::expr::{Zone, format_vector};
 use crate::profile::Profile;
 use crate::runtime::{Context, InProcess, Progress, catch_panic};
 use crate::settings::Settings;
+use crate::storage::batch_of;
 use crate::vector::{Batch, DataType, Field, Flat, Physical, Scalar, Vector, to_arrow};
 
 /// What a statement's result is.
@@ -41,6 +43,8 @@ pub struct Rows {
     settings: Arc<Settings>,
     /// Rows that the statement made without a query.
     ready: Option<Batch>,
+    /// The rest of a result that is registered batches as they are.
+    untouched: VecDeque<RecordBatch>,
     /// Seconds from the start of the statement to the end of the result, once it has ended.
     ended_at: Option<f64>,
 }
@@ -61,7 +65,16 @@ impl Rows {
         let ended_at = (kind == ResultKind::Command).then(|| context.seconds());
         context.progress().filter(|_| ended_at.is_some()).into_iter().for_each(Progress::finish);
         let settings = Arc::clone(&context.settings);
-        Self { kind, fields, schema, work: InProcess::new(Work { running, context }), settings, ready: None, ended_at }
+        Self {
+            kind,
+            fields,
+            schema,
+            work: InProcess::new(Work { running, context }),
+            settings,
+            ready: None,
+            untouched: VecDeque::new(),
+            ended_at,
+        }
     }
 
     pub(super) fn of_query(fields: Vec<Field>, context: Arc<Context>, running: Running) -> Self {
@@ -142,6 +155,14 @@ impl Rows {
     fn next_batch(&mut self) -> Result<Option<Batch>> {
         let Work { running: Some(running), context } = self.work.get_mut()? else { return Ok(self.ready.take()) };
         context.check_thread()?;
+        if let Some(batch) = self.untouched.pop_front() {
+            context.check_cancelled()?;
+            let (all, rows) = (batch.num_rows(), batch.num_rows().min(context.settings.batch_rows));
+            if rows < all {
+                self.untouched.push_front(batch.slice(rows, all - rows));
+            }
+            return batch_of(batch.slice(0, rows).columns().iter(), rows).map(Some);
+        }
         loop {
             context.check_cancelled()?;
             match context.attend(|| running.next())? {
@@ -149,6 +170,16 @@ impl Rows {
                 next => return Ok(next),
             }
         }
+    }
+
+    fn next_arrow(&mut self) -> Result<Option<RecordBatch>> {
+        let Work { running, context } = self.work.get_mut()?;
+        self.untouched.extend(running.as_mut().and_then(|it| it.take_untouched(&self.schema)).unwrap_or_default());
+        if let Some(batch) = self.untouched.pop_front() {
+            return context.check_cancelled().map(|()| Some(batch));
+        }
+        let columns = self.next_as(to_arrow)?;
+        Ok(columns.map(|columns| RecordBatch::try_new(self.schema(), columns)).transpose()?)
     }
 
     fn unless_ended<T>(&mut self, next: impl FnOnce(&mut Self) -> Result<Option<T>>) -> Result<Option<T>> {
@@ -169,8 +200,7 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Result<RecordBatch>> {
-        let columns = self.next_as(to_arrow).transpose()?;
-        Some(columns.and_then(|columns| Ok(RecordBatch::try_new(self.schema(), columns)?)))
+        self.unless_ended(Self::next_arrow).transpose()
     }
 }
 

@@ -1,5 +1,8 @@
 //! One query from its optimisation to its profile. Invariant: its plans are only touched with stack enough for them.
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
 use super::stack::Stack;
 use crate::adaptive::{self, Execution};
 use crate::error::Result;
@@ -19,7 +22,17 @@ impl Running {
     /// Optimises a bound plan. Nothing runs until rows are asked for.
     pub fn prepare(bound: PlanRef, planner: Planner) -> Result<Self> {
         let plan = Stack::for_plan(&bound).run(|| plan::optimize(bound, &planner))?;
-        Ok(Self { stack: Stack::for_plan(&plan), execution: Some(adaptive::execute(plan, planner)) })
+        let stack = Stack::for_plan(&plan);
+        Ok(Self::of_optimized(plan, stack, planner))
+    }
+
+    pub fn of_optimized(plan: PlanRef, stack: Stack, planner: Planner) -> Self {
+        Self { stack, execution: Some(adaptive::execute(plan, planner)) }
+    }
+
+    /// The whole result, if nothing has been read and it is just columns of registered batches, of the right types.
+    pub fn take_untouched(&mut self, schema: &SchemaRef) -> Option<Vec<RecordBatch>> {
+        self.execution.as_mut()?.take_untouched(schema)
     }
 
     pub fn next(&mut self) -> Result<Option<Batch>> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use super::kept_plan::KeptPlans;
 use crate::error::Result;
 use crate::plan::Planner;
 use crate::runtime::{Runtime, Topology, Usage};
@@ -25,6 +26,7 @@ struct Shared {
     configuration: RwLock<Configuration>,
     /// Held while a name is given a new meaning, so that of two changes to one table neither is lost.
     changing: Mutex<()>,
+    plans: KeptPlans,
 }
 
 struct Configuration {
@@ -41,7 +43,7 @@ impl State {
             catalog: Catalog::default().for_session(),
             settings: settings.into(),
             registers_temporarily: false,
-            engine: Arc::new(Shared { configuration, changing: Mutex::default() }),
+            engine: Arc::new(Shared { configuration, changing: Mutex::default(), plans: KeptPlans::default() }),
         })
     }
 
@@ -83,8 +85,14 @@ impl State {
 
     /// Makes one change at a time. Return what it displaces: dropping that may run a user's code, so no lock is held.
     pub fn change<T>(&self, change: impl FnOnce() -> T) -> T {
-        let _alone = self.engine.changing.lock();
-        change()
+        let alone = self.engine.changing.lock();
+        let (outcome, stale) = (change(), self.engine.plans.discard());
+        drop((alone, stale));
+        outcome
+    }
+
+    pub fn plans(&self) -> &KeptPlans {
+        &self.engine.plans
     }
 
     /// The planner, and so the context, of a new statement.

@@ -65,5 +65,6 @@ pub fn analyze(state: &State, name: Option<String>, planner: &Planner) -> Result
         tables.retain(|table| !(&***table as &dyn Any).is::<StreamTable>());
         tables.into_iter().try_for_each(|table| state.catalog.analyzed.analyze(table, &planner.context))?;
     }
-    Ok(())
+    // Kept plans were made without these statistics.
+    state.change(|| Ok(()))
 }

@@ -104,7 +104,7 @@ macro_rules! adaptive {
 settings! {
     /// Worker threads. By default, one for each core that the process may use.
     threads: usize as Count<1, 1024> = machine::cores();
-    /// Pin each worker to a core, when there is exactly one worker for each core.
+    /// Pin each worker to a core, when there is one worker for each core and no other engine is pinned to them.
     pin_workers: bool as Flag = true;
     /// Memory for all queries and loaded tables. By default, 80% of the machine's or the cgroup's.
     memory_limit: usize as Size<MIB> = (machine::memory_bytes() / 5 * 4) >> 20 << 20, ["max_memory"];

@@ -7,6 +7,7 @@ use sqlparser::tokenizer::Location;
 
 use super::cte::Cte;
 use super::limits::{MAX_NODES, check_depth, with_stack};
+use super::parameters::ParameterUse;
 use super::scope::Scope;
 use super::text::{is_placed, point_at};
 use crate::error::{Error, Result, error};
@@ -40,6 +41,10 @@ pub struct WholeStatement {
     pub views: Vec<String>,
     /// The recursions whose steps are being bound.
     pub recursions: Vec<SharedId>,
+    /// Whether it has opened a file, which may change.
+    pub reads_files: bool,
+    /// `Some` while gaps are left for parameters.
+    pub parameter_use: Option<ParameterUse>,
     depth: usize,
     nodes: usize,
 }

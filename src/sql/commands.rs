@@ -7,6 +7,7 @@ use sqlparser::ast::{self, ColumnOption, Ident, ObjectName};
 use super::binder::{Binder, project, single_row, unsupported};
 use super::cte::stored_type;
 use super::names::{dotted, place_of_name, same, unqualified};
+use super::parameters::{Gaps, ParameterUse};
 use super::parse::{Create, Parsed, Subject, Syntax, parse};
 use super::query::Target;
 use super::scope::{Scope, no_such_column};
@@ -20,6 +21,29 @@ use crate::vector::DataType;
 
 /// Resolves names and types. `parameters` are literals, one for each that the statement takes.
 pub fn bind(parsed: &Parsed, catalog: &Catalog, parameters: &[Expr], planner: &Planner) -> Result<Statement> {
+    binder_for(parsed, catalog, parameters, planner)?.nested(|| None, |binder| binder.statement(&parsed.syntax))
+}
+
+/// As [`bind`]. A query may have gaps for its parameters, and comes with what fills them.
+pub fn bind_for_reuse(
+    parsed: &Parsed,
+    catalog: &Catalog,
+    parameters: &[Expr],
+    planner: &Planner,
+) -> Result<(Statement, Option<Gaps>)> {
+    let mut binder = binder_for(parsed, catalog, parameters, planner)?;
+    binder.whole.parameter_use = matches!(parsed.syntax, Syntax::Query(_)).then(ParameterUse::default);
+    let statement = binder.nested(|| None, |binder| binder.statement(&parsed.syntax))?;
+    let is_lasting = !binder.whole.reads_files && binder.settings.now.get().is_none();
+    Ok((statement, binder.whole.parameter_use.take().map(|noted| noted.finish(parameters.len(), is_lasting))))
+}
+
+fn binder_for<'a>(
+    parsed: &'a Parsed,
+    catalog: &'a Catalog,
+    parameters: &'a [Expr],
+    planner: &'a Planner,
+) -> Result<Binder<'a>> {
     if parameters.len() != parsed.parameters() {
         return Err(error!(
             Sql,
@@ -28,7 +52,7 @@ pub fn bind(parsed: &Parsed, catalog: &Catalog, parameters: &[Expr], planner: &P
             parameters.len()
         ));
     }
-    Binder::new(parsed.text(), catalog, parameters, planner).nested(|| None, |binder| binder.statement(&parsed.syntax))
+    Ok(Binder::new(parsed.text(), catalog, parameters, planner))
 }
 
 fn alias_names(head: &Create) -> Vec<String> {

@@ -5,6 +5,7 @@ use sqlparser::ast::{self, AccessExpr, BinaryOperator as B, CastKind, InTarget, 
 use super::binder::{Binder, bigint, text, unsupported};
 use super::json::{is_json, is_step};
 use super::names::{place_of, without_brackets};
+use super::parameters::position;
 use super::scope::Scope;
 use super::steps::Allowed;
 use super::subquery::Wanted;
@@ -27,7 +28,7 @@ pub fn comparison(op: &B) -> Option<CompareOp> {
 }
 
 /// The operands of a chain of one operator, found without recursion because the chain may be very long.
-fn chain<'a>(root: &'a ast::Expr, link: &B) -> Vec<&'a ast::Expr> {
+pub fn chain<'a>(root: &'a ast::Expr, link: &B) -> Vec<&'a ast::Expr> {
     let (mut unvisited, mut operands) = (vec![root], Vec::new());
     while let Some(node) = unvisited.pop() {
         match without_brackets(node) {
@@ -89,7 +90,10 @@ impl<'a> Binder<'a> {
             self.nested(
                 || place_of(term),
                 |binder| {
-                    let bound = binder.quantified(term, Wanted::Truth)?.map_or_else(|| binder.boolean(term), Ok)?;
+                    let bound = match binder.condition_with_gaps(term)? {
+                        Some(bound) => bound,
+                        None => binder.quantified(term, Wanted::Truth)?.map_or_else(|| binder.boolean(term), Ok)?,
+                    };
                     binder.check_allowed(&bound, allowed, clause).map(|()| bound)
                 },
             )
@@ -235,8 +239,10 @@ impl<'a> Binder<'a> {
             Value::Boolean(value) => Ok(Expr::boolean(*value)),
             Value::Null => Ok(Expr::null(DataType::Null)),
             Value::Placeholder(name) => {
-                let value = name[1..].parse::<usize>().ok().and_then(|number| self.parameters.get(number - 1));
-                value.cloned().ok_or_else(|| error!(Sql, "no value was given for the parameter {name}"))
+                let given = position(name).and_then(|at| Some((at, self.parameters.get(at)?)));
+                let (at, value) = given.ok_or_else(|| error!(Sql, "no value was given for the parameter {name}"))?;
+                self.whole.parameter_use.iter().for_each(|noted| noted.note_literal(at, value));
+                Ok(value.clone())
             }
             other => Err(unsupported(format_args!("the literal {other}"))),
         }

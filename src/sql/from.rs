@@ -142,7 +142,9 @@ impl<'a> Binder<'a> {
         if let Some(table) = self.whole.opened.get(&key) {
             return Ok(table.clone());
         }
-        Ok(self.whole.opened.entry(key).or_insert(open()?).clone())
+        let table = open()?;
+        self.whole.reads_files |= !storage::is_range(&*table);
+        Ok(self.whole.opened.entry(key).or_insert(table).clone())
     }
 
     fn scan(&self, table: Arc<dyn Table>, name: &str) -> Relation {

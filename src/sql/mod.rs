@@ -17,6 +17,7 @@ mod join;
 mod json;
 mod limits;
 mod names;
+mod parameters;
 mod parse;
 mod query;
 mod scope;
@@ -34,8 +35,9 @@ mod types;
 mod window;
 
 pub use calls::built_in_functions;
-pub use commands::bind;
+pub use commands::{bind, bind_for_reuse};
 pub use limits::MAX_STATEMENT_BYTES;
+pub use parameters::Gaps;
 pub use parse::{Parsed, parse};
 pub use statement::{NewName, OnExisting, Query, Statement};
 pub use text::{blank_length, statement_end};

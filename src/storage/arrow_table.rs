@@ -3,35 +3,75 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
+use parking_lot::Mutex;
 
 use super::parts::{Parts, PartsTable, RowCounts};
 use super::{Table, unique_names};
 use crate::error::{Result, error};
 use crate::runtime::Context;
-use crate::vector::{Batch, DataType, Field, from_arrow};
+use crate::vector::{ArrowDictionary, Batch, DataType, Field, Vector, from_arrow};
 
-/// A longer record batch is cut, so that workers can share it.
-const PART_ROWS: usize = 1 << 15;
+/// A longer record batch is cut, so that what is converted of it stays in cache.
+const PART_ROWS: usize = 1 << 12;
+/// Shorter batches are read several at a time.
+const FEW_ROWS: usize = PART_ROWS / 8;
 
 pub struct ArrowTable {
     batches: Vec<RecordBatch>,
+    parts: Vec<Part>,
     rows: RowCounts,
+    /// For each column, the dictionary that was last met, which the next batch is likely to share.
+    dictionaries: Vec<Mutex<Option<Arc<ArrowDictionary>>>>,
+}
+
+/// Some rows of one batch, or all of several.
+struct Part {
+    batches: Range<usize>,
+    first_row: usize,
+    rows: usize,
+}
+
+fn parts_of(batches: &[RecordBatch]) -> Vec<Part> {
+    let (mut parts, mut is_gathering) = (Vec::<Part>::new(), false);
+    for (at, rows) in batches.iter().map(RecordBatch::num_rows).enumerate() {
+        match parts.last_mut().filter(|last| is_gathering && rows < FEW_ROWS && last.rows + rows <= PART_ROWS) {
+            Some(last) => (last.batches.end, last.rows) = (at + 1, last.rows + rows),
+            None => {
+                let step = rows.div_ceil(rows.div_ceil(PART_ROWS));
+                let part = |first_row| Part { batches: at..at + 1, first_row, rows: step.min(rows - first_row) };
+                parts.extend((0..rows).step_by(step).map(part));
+            }
+        }
+        is_gathering = rows < FEW_ROWS;
+    }
+    parts
 }
 
 impl ArrowTable {
     /// Shares the batches' buffers.
     #[expect(clippy::new_ret_no_self, reason = "the batches are only of use as a table")]
-    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Arc<dyn Table>> {
+    pub fn new(schema: SchemaRef, mut batches: Vec<RecordBatch>) -> Result<Arc<dyn Table>> {
         batches.iter().try_for_each(|batch| check_columns(batch, schema.fields().iter().map(|field| &**field)))?;
-        let parts = batches.iter().flat_map(|batch| {
-            let rows = batch.num_rows();
-            (0..rows).step_by(PART_ROWS).map(move |first| batch.slice(first, PART_ROWS.min(rows - first)))
-        });
-        let batches: Vec<_> = parts.collect();
-        let rows = batches.iter().map(RecordBatch::num_rows).collect();
-        Ok(PartsTable::shared(fields_of(&schema)?, Self { batches, rows }))
+        batches.retain(|batch| batch.num_rows() > 0);
+        let (parts, dictionaries) = (parts_of(&batches), schema.fields().iter().map(|_| Mutex::default()).collect());
+        let rows = parts.iter().map(|part| part.rows).collect();
+        Ok(PartsTable::shared(fields_of(&schema)?, Self { batches, parts, rows, dictionaries }))
+    }
+
+    fn vector(&self, array: &ArrayRef, column: usize) -> Result<Vector> {
+        let Some(coded) = array.as_any_dictionary_opt() else { return from_arrow(array) };
+        let last = self.dictionaries[column].lock().clone();
+        let dictionary = match last.filter(|last| last.is_of(coded.values())) {
+            Some(last) => last,
+            None => {
+                let new = Arc::new(ArrowDictionary::new(coded.values())?);
+                *self.dictionaries[column].lock() = Some(Arc::clone(&new));
+                new
+            }
+        };
+        Ok(dictionary.decode(coded.keys()))
     }
 }
 
@@ -62,7 +102,11 @@ impl Parts for ArrowTable {
     type Raw = ();
 
     fn count(&self) -> usize {
-        self.batches.len()
+        self.parts.len()
+    }
+
+    fn arrow_batches(&self) -> Option<&[RecordBatch]> {
+        Some(&self.batches)
     }
 
     fn rows(&self, parts: Range<usize>) -> usize {
@@ -78,7 +122,18 @@ impl Parts for ArrowTable {
     }
 
     fn decode(&self, (): (), part: usize, columns: &[usize]) -> Result<Batch> {
-        let batch = &self.batches[part];
-        batch_of(columns.iter().map(|&column| batch.column(column)), batch.num_rows())
+        let Part { batches, first_row, rows } = &self.parts[part];
+        let decode = |batch: &RecordBatch| {
+            let rows = batch.num_rows().min(*rows);
+            let vector = |&column: &usize| match batch.column(column) {
+                whole if whole.len() == rows => self.vector(whole, column),
+                longer => self.vector(&longer.slice(*first_row, rows), column),
+            };
+            Ok(Batch::new(columns.iter().map(vector).collect::<Result<_>>()?, rows))
+        };
+        match &self.batches[batches.clone()] {
+            [only] => decode(only),
+            several => Ok(Batch::concat(&several.iter().map(decode).collect::<Result<Vec<_>>>()?)),
+        }
     }
 }

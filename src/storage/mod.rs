@@ -34,6 +34,7 @@ pub use analyze::Analyzed;
 pub use arrow_table::ArrowTable;
 #[cfg(feature = "kernel-benches")]
 pub use bit_packing::Unpacker;
+pub use arrow_table::{ArrowTable, batch_of};
 pub use catalog::{Catalog, CatalogEntry};
 use columns::column_as;
 pub use columns::unique_names;
@@ -47,6 +48,7 @@ pub use options::ReadOptions;
 pub use parquet::checks;
 #[cfg(feature = "kernel-benches")]
 pub use parquet::{Padded, decompress_snappy};
+pub use range::is_range;
 pub use source::{SourceBatches, SourceTable, TableSource};
 pub use stored::StoredTable;
 pub use stream::StreamTable;

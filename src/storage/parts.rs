@@ -6,6 +6,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+
 use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
 use crate::error::Result;
 use crate::runtime::Context;
@@ -34,6 +36,10 @@ pub trait Parts: Send + Sync + 'static {
     }
 
     fn statistics(&self, _column: usize) -> Option<ColumnStatistics> {
+        None
+    }
+
+    fn arrow_batches(&self) -> Option<&[RecordBatch]> {
         None
     }
 
@@ -77,6 +83,10 @@ pub fn unknown_statistics(field: &Field) -> ColumnStatistics {
 impl<P: Parts> Table for PartsTable<P> {
     fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    fn arrow_batches(&self) -> Option<&[RecordBatch]> {
+        self.parts.arrow_batches()
     }
 
     fn rows(&self) -> f64 {

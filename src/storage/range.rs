@@ -1,5 +1,6 @@
 //! The tables of `range` and `generate_series`: evenly spaced integers or timestamps.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -103,6 +104,11 @@ impl Steps {
     fn rows_of(&self, parts: Range<usize>) -> Range<usize> {
         self.rows.min(parts.start * PART_ROWS)..self.rows.min(parts.end * PART_ROWS)
     }
+}
+
+/// Whether `range` or `generate_series` made the table.
+pub fn is_range(table: &dyn Table) -> bool {
+    (table as &dyn Any).is::<PartsTable<Steps>>()
 }
 
 impl Parts for Steps {

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::runtime::Context;
@@ -49,6 +51,11 @@ pub trait Table: Any + Send + Sync + Debug {
     /// A rule for each field, or none at all.
     fn rules(&self) -> &[ColumnRule] {
         &[]
+    }
+
+    /// All its rows, if they are Arrow batches in memory. None of them is empty.
+    fn arrow_batches(&self) -> Option<&[RecordBatch]> {
+        None
     }
 
     /// The number of rows, exact or estimated.

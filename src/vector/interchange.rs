@@ -1,15 +1,14 @@
 //! Converts between vectors and Arrow arrays, sharing buffers wherever the layouts agree.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::*;
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType as Arrow, *};
 
-use super::{
-    DataType, Flat, Interval, Lists, MAX_TEXT_BYTES, Scalar, Shape, Structs, Texts, Values, Vector, View, mask,
-};
+use super::arrow_text::{from_offsets, from_views, to_views};
+use super::{DataType, Flat, Interval, Lists, Scalar, Shape, Structs, Texts, Values, Vector, mask};
 use crate::error::{Result, error};
 
 /// The values of `array`, as the type that [`DataType::from_arrow`] gives it.
@@ -17,7 +16,10 @@ pub fn from_arrow(array: &ArrayRef) -> Result<Vector> {
     let ty = DataType::from_arrow_type(array.data_type())?;
     let values = match array.data_type() {
         Arrow::Null => return Ok(Vector::constant(&Scalar::Null, ty.physical(), array.len())),
-        Arrow::Dictionary(..) => return from_dictionary(array.as_any_dictionary()),
+        Arrow::Dictionary(..) => {
+            let coded = array.as_any_dictionary();
+            return Ok(ArrowDictionary::new(coded.values())?.decode(coded.keys()));
+        }
         Arrow::RunEndEncoded(_, values) => return from_arrow(&convert(array, values.data_type())?),
         canonical if ty.is_nested() && *canonical == ty.to_arrow() => Values::Nested(array.clone()),
         _ if ty.is_nested() => return from_nested(array, &ty),
@@ -49,6 +51,9 @@ fn convert(array: &ArrayRef, to: &Arrow) -> Result<ArrayRef> {
 }
 
 fn native<T: ArrowPrimitiveType>(array: &ArrayRef) -> Result<ScalarBuffer<T::Native>> {
+    if let Some(same) = array.as_primitive_opt::<T>() {
+        return Ok(same.values().clone());
+    }
     Ok(convert(array, &T::DATA_TYPE)?.as_primitive::<T>().values().clone())
 }
 
@@ -105,36 +110,44 @@ fn from_intervals(array: &ArrayRef) -> Result<Values> {
     Ok(packed.collect::<Result<Vec<i128>>>()?.into())
 }
 
-fn from_offsets<T: ByteArrayType>(array: &GenericByteArray<T>) -> Texts {
-    let heap = array.values();
-    let spans = array.value_offsets().windows(2).map(|span| span[0].as_usize()..span[1].as_usize());
-    if heap.len() > MAX_TEXT_BYTES {
-        return spans.map(|span| &heap[span]).collect();
+/// The entries of an Arrow dictionary, converted once for all the arrays that share them.
+pub struct ArrowDictionary {
+    values: ArrayRef,
+    entries: Arc<Flat>,
+    /// With a NULL at the end, for the keys that are NULL.
+    with_null: OnceLock<Arc<Flat>>,
+}
+
+impl ArrowDictionary {
+    pub fn new(values: &ArrayRef) -> Result<Self> {
+        Ok(Self { values: values.clone(), entries: from_arrow(values)?.flat(), with_null: OnceLock::new() })
     }
-    let views = spans.map(|span| u128::of(&heap[span.clone()], 0, span.start as u32));
-    Texts { views: views.collect(), heaps: [heap.clone()].into() }
-}
 
-fn from_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Texts {
-    Texts { views: blank_nulls(array.views(), array.nulls()), heaps: array.data_buffers().iter().cloned().collect() }
-}
-
-/// The view under a NULL may be anything on one side, and must be readable on the other.
-fn blank_nulls(views: &ScalarBuffer<u128>, nulls: Option<&NullBuffer>) -> ScalarBuffer<u128> {
-    let Some(nulls) = nulls else { return views.clone() };
-    views.iter().zip(nulls).map(|(&view, valid)| if valid { view } else { 0 }).collect()
-}
-
-fn from_dictionary(array: &dyn AnyDictionaryArray) -> Result<Vector> {
-    let entries = from_arrow(array.values())?.flat();
-    let codes = convert(&make_array(array.keys().to_data()), &Arrow::UInt32)?;
-    let codes = codes.as_primitive::<UInt32Type>();
-    if codes.null_count() == 0 {
-        return Ok(Vector::dictionary(entries, codes.values().clone()));
+    pub fn is_of(&self, values: &ArrayRef) -> bool {
+        Arc::ptr_eq(&self.values, values) || self.values.to_data().ptr_eq(&values.to_data())
     }
-    let codes: Vec<u32> = codes.iter().map(|code| code.unwrap_or(entries.len() as u32)).collect();
-    let null = Flat::from_scalars(&[Scalar::Null], entries.values.physical());
-    Ok(Vector::dictionary(Arc::new(Flat::concat(&[&entries, &null])), codes))
+
+    pub fn decode(&self, keys: &dyn Array) -> Vector {
+        let codes: ScalarBuffer<u32> = match keys.as_primitive_opt::<Int32Type>() {
+            Some(keys) => keys.values().inner().clone().into(),
+            None => downcast_integer_array!(
+                keys => keys.values().iter().map(|key| key.as_usize() as u32).collect::<Vec<_>>().into(),
+                other => unreachable!("{other} is no type of key")
+            ),
+        };
+        let Some(nulls) = keys.nulls().filter(|nulls| nulls.null_count() > 0) else {
+            return Vector::dictionary(self.entries.clone(), codes);
+        };
+        let entries = self.with_null.get_or_init(|| {
+            Arc::new(Flat::concat(&[
+                &self.entries,
+                &Flat::from_scalars(&[Scalar::Null], self.entries.values.physical()),
+            ]))
+        });
+        let null = self.entries.len() as u32;
+        let codes: Vec<_> = codes.iter().zip(nulls).map(|(&code, valid)| if valid { code } else { null }).collect();
+        Vector::dictionary(entries.clone(), codes)
+    }
 }
 
 /// Rebuilds a nested array around canonical children.
@@ -199,15 +212,6 @@ fn to_intervals(flat: &Flat) -> Result<Buffer> {
         Ok(IntervalMonthDayNano::new(months, days, nanos))
     });
     Ok(Buffer::from_vec(spans.collect::<Result<Vec<_>>>()?))
-}
-
-fn to_views<T: ByteViewType>(flat: &Flat) -> Result<ArrayRef> {
-    let texts = flat.values.as_texts();
-    let views = blank_nulls(&texts.views, flat.nulls.as_ref());
-    let array = GenericByteViewArray::<T>::try_new(views, texts.heaps.to_vec(), flat.nulls.clone())?;
-    // Whoever keeps or writes the array would otherwise keep or write the unused parts of its heaps too.
-    let mostly_unused = texts.heaps.iter().map(Buffer::len).sum::<usize>() > 2 * texts.heap_bytes();
-    Ok(Arc::new(if mostly_unused { array.gc() } else { array }))
 }
 
 fn unpack(flat: &Flat, ty: &DataType) -> Result<ArrayRef> {

@@ -3,6 +3,7 @@
 //! Every SQL type is held in one of few physical forms ([`Values`]), so a kernel is written once per form. The
 //! width of an integer form may change from batch to batch; equal values compare and hash equally across widths.
 
+mod arrow_text;
 mod arrow_types;
 mod batch;
 mod column;
@@ -34,7 +35,7 @@ pub use flat::{Flat, Values};
 pub use growing::{GrowingColumn, GrowingValues};
 pub use int::{Int, Width, int_bounds};
 pub(crate) use int::{with_ints, with_width};
-pub use interchange::{from_arrow, to_arrow};
+pub use interchange::{ArrowDictionary, from_arrow, to_arrow};
 pub use key_set::{Bloom, CACHED_BYTES, KeyBitmap};
 pub use morsel::{BatchList, Morsel};
 pub use nested::{Lists, Structs};

@@ -10,7 +10,7 @@ mod table;
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::{Column, Plan, PlanRef, Planner, SharedId};
@@ -36,6 +36,12 @@ impl<K, V> Default for Memo<K, V> {
     }
 }
 
+impl<K: Clone, V: Clone> Clone for Memo<K, V> {
+    fn clone(&self) -> Self {
+        Self(self.0.lock().clone().into())
+    }
+}
+
 impl<K: Eq + std::hash::Hash, V: Clone> Memo<K, V> {
     fn get(&self, key: K, work_out: impl FnOnce() -> V) -> V {
         if let Some(known) = self.0.lock().get(&key) {
@@ -48,14 +54,25 @@ impl<K: Eq + std::hash::Hash, V: Clone> Memo<K, V> {
 }
 
 /// Nodes are known by address. Each answer holds its node, so that the address is not used again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Estimates {
     rows: Memo<usize, (f64, PlanRef)>,
     columns: Memo<(usize, ColumnId, Effort), (ColumnEstimate, PlanRef)>,
     /// The first estimate made of each column, which outlives the node when stored rows take its place.
     lineage: Memo<(ColumnId, Effort), ColumnEstimate>,
     tables: table::Tables,
-    definitions: Mutex<HashMap<SharedId, PlanRef>>,
+    definitions: Memo<SharedId, PlanRef>,
+}
+
+impl Estimates {
+    /// A copy without what is known of the other plans that were tried, but for the scans that keep tables alive.
+    pub(super) fn of_nodes_in(&self, plan: &PlanRef) -> Self {
+        let (mut nodes, copy) = (HashSet::new(), self.clone());
+        plan.walk(&mut |node| _ = nodes.insert(address(node)));
+        copy.rows.0.lock().retain(|node, (_, held)| nodes.contains(node) || matches!(**held, Plan::Scan(_)));
+        copy.columns.0.lock().retain(|(node, ..), (_, held)| nodes.contains(node) || matches!(**held, Plan::Scan(_)));
+        copy
+    }
 }
 
 fn address(plan: &PlanRef) -> usize {
@@ -73,6 +90,11 @@ fn thinned(distinct: f64, rows: f64, kept: f64) -> f64 {
 impl Planner {
     pub fn estimate(&self, plan: &PlanRef) -> Estimate {
         Estimate { rows: self.rows(plan) }
+    }
+
+    /// Gives `new` the estimate of `old`, without the cost of working it out.
+    pub fn estimate_alike(&self, old: &PlanRef, new: &PlanRef) {
+        self.estimates.rows.get(address(new), || (self.rows(old), new.clone()));
     }
 
     /// The number of different values, or combinations of values, of `keys` in the rows of `plan`.
@@ -104,7 +126,7 @@ impl Planner {
 
     /// Says what the `Shared` nodes with this id read, for estimates made from now on.
     pub fn define(&self, id: SharedId, definition: &PlanRef) {
-        self.estimates.definitions.lock().insert(id, definition.clone());
+        self.estimates.definitions.0.lock().insert(id, definition.clone());
     }
 
     /// Calls [`Planner::define`] for every definition in `plan`.
@@ -124,7 +146,7 @@ impl Planner {
     }
 
     fn definition(&self, id: SharedId) -> Option<PlanRef> {
-        self.estimates.definitions.lock().get(&id).cloned()
+        self.estimates.definitions.0.lock().get(&id).cloned()
     }
 
     pub(super) fn rows(&self, plan: &PlanRef) -> f64 {

@@ -19,7 +19,7 @@ use crate::vector::{Batch, DataType, Physical, Vector, hash, mask};
 const ENOUGH_STRETCHES: usize = 4;
 
 /// Tables are known by address; the estimates of scans keep them alive.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Tables {
     columns: Memo<(usize, usize, Effort), ColumnEstimate>,
     samples: Memo<(usize, Vec<usize>), Option<Batch>>,

@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 use super::MemoryPool;
 use crate::error::{Result, error};
+use crate::runtime::monitor::Monitor;
 
 /// Long enough that the next statement of a script finds the last one's memory still resident.
 const QUIET: Duration = Duration::from_millis(1500);
@@ -19,26 +18,24 @@ const STRIDE_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub struct Activity {
     recent: AtomicBool,
-    closed: Mutex<bool>,
-    changed: Condvar,
+    closed: Monitor<bool>,
 }
 
 impl Activity {
     pub fn note(&self) {
         if !self.recent.load(SeqCst) && !self.recent.swap(true, SeqCst) {
             drop(self.closed.lock());
-            self.changed.notify_one();
+            self.closed.notify_all();
         }
     }
 
     /// Waits for some activity, and then for a quiet spell. False once closed.
     fn wait_for_quiet(&self) -> bool {
-        let mut closed = self.closed.lock();
-        self.changed.wait_while(&mut closed, |closed| !*closed && !self.recent.load(SeqCst));
-        while !*closed && self.recent.swap(false, SeqCst) {
-            self.changed.wait_while_for(&mut closed, |closed| !*closed, QUIET);
+        let mut closed = *self.closed.wait_while(|closed| !*closed && !self.recent.load(SeqCst));
+        while !closed && self.recent.swap(false, SeqCst) {
+            closed = *self.closed.wait_while_for(QUIET, |closed| !*closed);
         }
-        !*closed
+        !closed
     }
 }
 
@@ -68,7 +65,7 @@ fn sweep(pool: &MemoryPool) {
 impl Drop for Janitor {
     fn drop(&mut self) {
         *self.pool.activity.closed.lock() = true;
-        self.pool.activity.changed.notify_one();
+        self.pool.activity.closed.notify_all();
         self.thread.take().map(JoinHandle::join);
     }
 }

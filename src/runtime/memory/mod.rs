@@ -31,6 +31,9 @@ use crate::settings::FaultPoint;
 use history::History;
 use holders::Holders;
 
+/// What even the smallest query counts as wanting.
+const LEAST_CLAIM: usize = 2 << 20;
+
 /// Holds reserved memory that it can move to disk when any statement needs room.
 pub trait Evictable: Send + Sync {
     fn evictable_bytes(&self) -> usize;
@@ -49,6 +52,8 @@ struct Account {
     counters: Counters,
     used: AtomicUsize,
     peak: AtomicUsize,
+    /// What it asked for when it was admitted.
+    claim: AtomicUsize,
     /// The most that the statement may reserve, and its holders, which it evicts to stay within that.
     cap: Option<(usize, Holders)>,
     history: Option<History>,
@@ -92,6 +97,7 @@ impl Memory {
             counters,
             used: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
+            claim: LEAST_CLAIM.into(),
             cap,
             history: started.map(History::new),
         }))
@@ -112,9 +118,10 @@ impl Memory {
         self.used().saturating_sub(self.0.pool.holders.evictable_bytes())
     }
 
-    /// The part of the limit by which a query sizes its buffers: all of it, unless others are running too.
+    /// The part of the limit by which a query sizes its buffers: all of it, or as much as its claim is of all.
     pub fn share(&self) -> usize {
-        self.limit().min(self.0.pool.limit() / self.0.pool.gate.inside().max(1))
+        let (own, all) = (self.0.claim.load(Relaxed).max(1), self.0.pool.gate.claimed());
+        self.limit().min((self.0.pool.limit() as f64 * own as f64 / all.max(own) as f64) as usize)
     }
 
     /// As much of that as nobody has pinned.
@@ -125,9 +132,11 @@ impl Memory {
         self.share().min(under_cap).min(self.0.pool.limit().saturating_sub(self.pinned()))
     }
 
-    /// Waits until the limit has `least_bytes` for this query and for each that is running.
-    pub(super) fn admit(&self, least_bytes: usize, check_cancelled: impl Fn() -> Result<()>) -> Result<Admission> {
-        self.0.pool.gate.enter(self.0.pool.limit() / least_bytes, check_cancelled)
+    /// Waits until the limit has room for what this query wants, beside what those that are running want.
+    pub(super) fn admit(&self, wanted_bytes: usize, check_cancelled: impl Fn() -> Result<()>) -> Result<Admission> {
+        let claim = wanted_bytes.clamp(LEAST_CLAIM.min(self.limit()), self.limit());
+        self.0.claim.store(claim, Relaxed);
+        self.0.pool.gate.enter(claim, self.0.pool.limit(), check_cancelled)
     }
 
     /// What this statement has reserved.
