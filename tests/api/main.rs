@@ -1,23 +1,45 @@
 //! The public Rust API.
 
+mod docs;
+mod extensions;
+#[cfg(target_os = "linux")]
+mod guest;
+mod prepared;
+mod sessions;
+
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use evenkeel::arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, RecordBatchReader, StringArray};
 use evenkeel::arrow::datatypes::{DataType, Int64Type};
 use evenkeel::{Canceller, Engine, ErrorKind, Result, ResultKind, Rows, Statements};
 
 const ENDLESS: &str = "range(1000000000000000)";
+/// Only a test that has failed waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 fn engine() -> Engine {
     Engine::with_settings([("threads", "2")]).unwrap()
 }
 
+fn wait_until(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < PATIENCE, "the condition never came to hold");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 fn lines(rows: Result<Rows>) -> Vec<String> {
-    let (mut rows, mut lines) = (rows.unwrap(), Vec::new());
-    while let Some(text) = rows.next_text().unwrap() {
+    try_lines(rows).unwrap()
+}
+
+fn try_lines(rows: Result<Rows>) -> Result<Vec<String>> {
+    let (mut rows, mut lines) = (rows?, Vec::new());
+    while let Some(text) = rows.next_text()? {
         lines.extend(text.rows().map(|row| row.map(|it| it.unwrap_or("NULL")).collect::<Vec<_>>().join(" ")));
     }
-    lines
+    Ok(lines)
 }
 
 fn people() -> RecordBatch {
@@ -160,7 +182,7 @@ fn deep_statements_need_no_large_stack() {
 
 #[test]
 fn the_differences_from_spark_are_as_documented() {
-    let table = include_str!("../docs/spark.md").split("| Expression |").nth(1).unwrap();
+    let table = include_str!("../../docs/spark.md").split("| Expression |").nth(1).unwrap();
     let cases: Vec<Vec<_>> =
         table.lines().filter(|line| line.starts_with("| `")).map(|line| line.split('`').collect()).collect();
     assert!(cases.len() > 10);
