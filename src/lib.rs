@@ -59,3 +59,8 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guarantees.md")]
 struct Guarantees;
+
+/// Runs the examples of the guide to this library as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Guide;

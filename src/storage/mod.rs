@@ -31,7 +31,6 @@ mod windows;
 mod write;
 
 pub use analyze::Analyzed;
-pub use arrow_table::ArrowTable;
 #[cfg(feature = "kernel-benches")]
 pub use bit_packing::Unpacker;
 pub use arrow_table::{ArrowTable, batch_of};
