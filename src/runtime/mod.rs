@@ -37,7 +37,7 @@ pub use job::Job;
 pub use label::{Labels, Level};
 pub use memory::{Admission, Evictable, Memory, MemorySample, PoolBuffer, Reservation, Usage, format_bytes};
 #[cfg(feature = "flamegraph")]
-pub use os::{process_cpu_time, raise_profiling_signal};
+pub use os::{process_cpu_time, raise_profiling_signal, wait_for_input};
 pub use per_worker::PerWorker;
 pub use progress::Progress;
 pub use record::{Decision, PartitionRecord, StageRecord, Stretch, TaskRecord};

@@ -35,3 +35,14 @@ pub fn raise_profiling_signal() {
 pub fn thread_cpu_time() -> Duration {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
+
+/// Waits until a read of `input` would not block, and fails with `WouldBlock` if that takes longer than `patience`.
+pub fn wait_for_input(input: std::os::fd::BorrowedFd, patience: Duration) -> std::io::Result<()> {
+    let mut watched = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(&input), events: libc::POLLIN, revents: 0 };
+    // SAFETY: `watched` is the one valid entry that the call is told of.
+    match unsafe { libc::poll(&raw mut watched, 1, patience.as_millis() as libc::c_int) } {
+        ..0 => Err(std::io::Error::last_os_error()),
+        0 => Err(std::io::ErrorKind::WouldBlock.into()),
+        _ => Ok(()),
+    }
+}

@@ -115,15 +115,16 @@ impl<'a> Binder<'a> {
             return Ok(relation(plan, &name));
         }
         let (context, quoted) = (&self.planner.context, parts.iter().any(|part| part.quote_style == Some('\'')));
+        let pipes = &self.catalog.pipes;
         let table = match self.catalog.get(&name) {
             Some(CatalogEntry::View { sql, aliases }) => return Ok(relation(self.view(&name, &sql, aliases)?, &name)),
             Some(CatalogEntry::Table(table)) => table,
             Some(CatalogEntry::Path { path, options }) => {
-                self.open_once(format!("{path} {options:?}"), || storage::open_path(&path, &options, context))?
+                self.open_once(format!("{path} {options:?}"), || storage::open_path(&path, &options, pipes, context))?
             }
             None if quoted || name.contains(['.', '/']) => {
-                let table =
-                    self.open_once(name.clone(), || storage::open_path(&name, &ReadOptions::default(), context))?;
+                let table = self
+                    .open_once(name.clone(), || storage::open_path(&name, &ReadOptions::default(), pipes, context))?;
                 return Ok(self.scan(table, file_stem(&name)));
             }
             None => return Err(self.no_such_table(&name)),
@@ -220,9 +221,11 @@ impl<'a> Binder<'a> {
             Ok((binder.exprs(positional)?, named))
         })?;
         if args.iter().chain(named.iter().map(|(_, value)| value)).all(|arg| arg.as_literal().is_some()) {
+            let pipes = &self.catalog.pipes;
             let (key, context) = (format!("{name}{args:?}{named:?}"), &self.planner.context);
-            let table =
-                self.open_once(key, || storage::table_function(&name, args, named, super::types::type_named, context))?;
+            let table = self.open_once(key, || {
+                storage::table_function(&name, args, named, super::types::type_named, pipes, context)
+            })?;
             return Ok(self.scan(table, &name));
         }
         if !matches!(name.as_str(), "range" | "generate_series") || !named.is_empty() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::pipe::Pipes;
 use super::{Analyzed, ReadOptions, Table};
 use crate::error::{Result, error};
 use crate::expr::UserFunction;
@@ -31,6 +32,7 @@ pub struct Catalog {
     temporary: Layer,
     shared: Arc<Layer>,
     pub analyzed: Arc<Analyzed>,
+    pub pipes: Arc<Pipes>,
 }
 
 /// Both maps are by lower-case name.
@@ -43,7 +45,12 @@ pub struct Layer {
 impl Catalog {
     /// The same engine's names, with no temporary ones.
     pub fn for_session(&self) -> Self {
-        Self { temporary: Layer::default(), shared: Arc::clone(&self.shared), analyzed: Arc::clone(&self.analyzed) }
+        Self {
+            temporary: Layer::default(),
+            shared: Arc::clone(&self.shared),
+            analyzed: Arc::clone(&self.analyzed),
+            pipes: Arc::clone(&self.pipes),
+        }
     }
 
     pub fn layer(&self, temporary: bool) -> &Layer {

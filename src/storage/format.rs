@@ -70,6 +70,15 @@ impl Compression {
         }
     }
 
+    /// By the first bytes, which cannot start UTF-8 text.
+    pub fn of_start(bytes: &[u8]) -> Self {
+        match bytes {
+            [0x1F, 0x8B, ..] => Self::Gzip,
+            [0x28, 0xB5, 0x2F, 0xFD, ..] => Self::Zstd,
+            _ => Self::None,
+        }
+    }
+
     pub fn suffix(self) -> &'static str {
         match self {
             Self::None => "",

@@ -1,10 +1,12 @@
 //! Reads byte ranges of an input. Inputs are never mapped: a mapped file that someone truncates kills the process.
 
 use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::pipe;
 use crate::error::{Error, Result};
 use crate::runtime::{Wait, check_cancelled, inject};
 use crate::settings::FaultPoint;
@@ -59,15 +61,15 @@ impl LocalFile {
         let refused = |cause| Error::io("open", path, cause);
         inject(FaultPoint::FileRead).map_err(refused)?;
         // Opening a pipe would otherwise wait for a writer, and could not be cancelled.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(refused)?;
-        let found = file.metadata().map_err(refused)?;
-        if !found.is_file() {
-            return Err(Error::io(
-                "read",
-                path,
-                "it is a pipe or a device, which cannot be read twice; save it to a file",
-            ));
-        }
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let (file, found) = match file.and_then(described) {
+            Ok((file, found)) if found.is_file() => (file, found),
+            other => match pipe::copy_of(path) {
+                Some(copy) => copy.and_then(described),
+                None => other.and(Err(io::Error::other("it is not a file, nor a pipe given by its own path"))),
+            }
+            .map_err(refused)?,
+        };
         Ok(Self { version: found.into(), file, path: path.to_owned() })
     }
 
@@ -76,6 +78,10 @@ impl LocalFile {
         let file = Self::open(path)?;
         if file.version == *version { Ok(file) } else { Err(changed(path)) }
     }
+}
+
+fn described(file: File) -> io::Result<(File, Metadata)> {
+    file.metadata().map(|found| (file, found))
 }
 
 pub fn changed(path: &Path) -> Error {

@@ -19,6 +19,7 @@ mod open;
 mod options;
 mod parquet;
 mod parts;
+mod pipe;
 pub mod pruning;
 mod range;
 mod sketch;

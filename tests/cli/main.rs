@@ -1,6 +1,10 @@
 //! The command line, run as a user runs it.
 
 mod benchmarks;
+mod manual;
+mod pipes;
+mod scripts;
+mod terminal;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -22,6 +26,25 @@ fn run(arguments: &[&str], input: impl AsRef<[u8]>) -> (i32, String, String) {
         String::from_utf8(output.stdout).unwrap(),
         String::from_utf8(output.stderr).unwrap(),
     )
+}
+
+/// Runs a line of bash in `folder`, with `evenkeel` on the path.
+fn bash(folder: &std::path::Path, line: &str) -> (i32, String, String) {
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_evenkeel"));
+    let path = format!("{}:{}", program.parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let output = Command::new("bash").args(["-c", line]).env("PATH", path).current_dir(folder).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+/// Waits for something that is sure to happen.
+#[track_caller]
+fn wait_until(mut has_happened: impl FnMut() -> bool) {
+    let started = std::time::Instant::now();
+    while !has_happened() {
+        assert!(started.elapsed().as_secs() < 120, "it never happened");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
 }
 
 #[test]

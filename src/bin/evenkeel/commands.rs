@@ -36,7 +36,7 @@ pub fn help() -> String {
     let lines =
         COMMANDS.iter().map(|(name, argument, meaning)| format!("{:17} {meaning}\n", format!("{name} {argument}")));
     lines.collect::<String>()
-        + "\nA statement ends with a semicolon. Tab completes, Ctrl-R searches the history, and Ctrl-C cancels.\n\
+        + "\nEnd a statement with a semicolon. Tab completes, and Ctrl-C cancels.\n\
            Query a file by its name, as in: from 'trips.parquet' limit 5;"
 }
 

@@ -1,6 +1,7 @@
 //! What Ctrl-C does. It cancels the running statement, which then removes the files that it has begun. The shell goes
 //! on; anything else ends with the usual status, even if the statement is stuck on a pipe.
 
+use std::io;
 use std::time::Duration;
 
 use evenkeel::Canceller;
@@ -8,30 +9,48 @@ use parking_lot::Mutex;
 
 /// What a shell reports for a program that SIGINT ended.
 pub const STATUS: u8 = 130;
-const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(2);
-/// So many presses, with no prompt between them, end the shell too.
-const PRESSES_TO_LEAVE: u32 = 5;
+const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(30);
+/// So many presses end the program though its statement has not stopped.
+const PRESSES_TO_LEAVE: u32 = 2;
+const PRESSES_TO_LEAVE_SHELL: u32 = 5;
 
 struct State {
     running: Option<Canceller>,
+    is_writing: bool,
     in_shell: bool,
     presses: u32,
 }
 
-static STATE: Mutex<State> = Mutex::new(State { running: None, in_shell: false, presses: 0 });
+static STATE: Mutex<State> = Mutex::new(State { running: None, is_writing: false, in_shell: false, presses: 0 });
 
 pub fn install() -> Result<(), ctrlc::Error> {
     ctrlc::set_handler(|| {
         let mut state = STATE.lock();
         state.presses += 1;
-        let (running, goes_on) = (state.running.clone(), state.in_shell && state.presses < PRESSES_TO_LEAVE);
-        drop(state);
-        running.iter().for_each(Canceller::cancel);
-        if !goes_on {
-            std::thread::sleep(running.map_or(Duration::ZERO, |_| TIME_TO_CLEAN_UP));
-            std::process::exit(STATUS.into());
+        let is_over = match state.in_shell {
+            true => state.presses >= PRESSES_TO_LEAVE_SHELL,
+            false => state.presses >= PRESSES_TO_LEAVE || state.running.is_none() || state.is_writing,
+        };
+        if is_over {
+            leave_after(Duration::ZERO);
+        } else if !state.in_shell {
+            std::thread::spawn(|| leave_after(TIME_TO_CLEAN_UP));
         }
+        state.running.iter().for_each(Canceller::cancel);
     })
+}
+
+fn leave_after(time: Duration) {
+    std::thread::sleep(time);
+    std::process::exit(STATUS.into());
+}
+
+/// Makes a write that may wait for its reader for ever, unless Ctrl-C was pressed.
+pub fn unless_pending(write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    STATE.lock().is_writing = true;
+    let result = if is_pending() { Ok(()) } else { write() };
+    STATE.lock().is_writing = false;
+    result
 }
 
 /// Forgets earlier presses. Later ones only cancel.

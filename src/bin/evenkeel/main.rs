@@ -112,7 +112,12 @@ fn run_sql(engine: &Engine, arguments: &Arguments, reads_input: bool) -> Result<
     arguments.files.iter().try_for_each(|path| runner.file(path))?;
     arguments.sql.iter().try_for_each(|sql| runner.script(sql.as_bytes(), None))?;
     match script {
-        Some(script) => runner.script(script, None),
+        Some(script) => {
+            runner.script(script, None).map_err(|error| match error.to_string().contains("open '/dev/stdin'") {
+                true => "standard input holds the SQL; to read data from it, give the SQL with -c or in a file".into(),
+                false => error,
+            })
+        }
         None if reads_input => shell::run(&mut runner),
         None => Ok(()),
     }

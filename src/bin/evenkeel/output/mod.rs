@@ -17,7 +17,7 @@ use self::printable::printable_lines;
 pub use self::printable::{is_printable, printable};
 use self::progress::ProgressBar;
 use self::table::Layout;
-use crate::{Error, Result};
+use crate::{Error, Result, interrupt};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// Unless told otherwise, a table shows all of so many rows, and of more only the two ends.
@@ -81,15 +81,12 @@ struct Stdout {
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.is_terminal {
-            return self.file.write(bytes);
+            return interrupt::unless_pending(|| self.file.write_all(bytes)).map(|()| bytes.len());
         }
         self.bar = None;
         // A terminal is slow, and a piece of a result would keep it busy long after Ctrl-C.
         for part in printable_lines(&String::from_utf8_lossy(bytes)).as_bytes().chunks(BUFFER_BYTES) {
-            if crate::interrupt::is_pending() {
-                break;
-            }
-            self.file.write_all(part)?;
+            interrupt::unless_pending(|| self.file.write_all(part))?;
         }
         Ok(bytes.len())
     }
