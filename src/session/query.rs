@@ -108,7 +108,8 @@ impl Query {
         }
         let Sql::Prepared(script) = &self.sql else { return start(last, &self.parameters) };
         let changes = state.plans().changes();
-        script.plan.run(state, changes, last, &self.parameters, self.planner(state, deadline)?)
+        let planner = self.planner(state, deadline)?;
+        Arc::clone(&planner.context).attend(|| script.plan.run(state, changes, last, &self.parameters, planner))
     }
 
     fn planner(&self, state: &State, deadline: Option<Instant>) -> Result<Planner> {

@@ -32,9 +32,9 @@ mod windows;
 mod write;
 
 pub use analyze::Analyzed;
+pub use arrow_table::{ArrowTable, batch_of};
 #[cfg(feature = "kernel-benches")]
 pub use bit_packing::Unpacker;
-pub use arrow_table::{ArrowTable, batch_of};
 pub use catalog::{Catalog, CatalogEntry};
 use columns::column_as;
 pub use columns::unique_names;

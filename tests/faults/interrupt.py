@@ -15,8 +15,8 @@ import time
 
 BOUND_SECONDS = 0.1
 DELAYS_SECONDS = [0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6]
-ROWS = "(select range n, (hash(range) >> 2)::bigint h, range % 1000 k from range(10000000))"
-TEXTS = "(select range n, md5(range::text) s from range(2000000))"
+ROWS = "(select range n, (hash(range) >> 2)::bigint h, range % 1000 k from range(25000000))"
+TEXTS = "(select range n, md5(range::text) s from range(4000000))"
 SPILL = "set memory_limit = 64MiB;"
 FILES = ["parquet", "csv", "csv.gz", "json", "arrow"]
 TERMS = " or ".join(f"n + {i} = h" for i in range(3000))
@@ -49,7 +49,7 @@ QUERIES = {
     "window frame": window("min(n)", "order by h rows 100000 preceding"),
     "window median": window("median(n)", "order by h rows 1000 preceding"),
     "window distinct": window("count(distinct k)", "order by h rows k preceding"),
-    "window list": window("max(distinct n)", "order by h rows 1000 preceding"),
+    "window list": window("stddev(distinct n)", "order by h rows 1000 preceding"),
     "recursion": "with recursive r(n) as (select 1 union select n + 1 from r) select count(*) from r",
     "unnest": "select sum(u) from (select unnest(range(1000 + range % 2)) u from range(1000000000))",
     "long texts": "select max(md5(repeat('ab', 20000) || range)) from range(1000000000)",
@@ -58,7 +58,7 @@ QUERIES = {
     "planning": f"select count(*) from {TABLES} where {CLIQUE}",
     "listing": "from '/usr/**/*/**/absent.csv'",
     "analyze": "create view v as from 'in.parquet'; analyze v; summarize v",
-    **{f"read {kind}": f"select max(s) from 'in.{kind}'" for kind in FILES},
+    **{f"read {kind}": f"select max(s) from 'in.{kind}';" * 50 for kind in FILES},
     **{f"copy {kind}": f"copy (from 'in.parquet') to 'out.{kind}'" for kind in FILES},
     "copy brotli": "copy (from 'in.parquet') to 'out.parquet' (compression brotli)",
     "copy partitions": f"copy {ROWS} to 'parts' (format parquet, partition_by (k), append)",
@@ -87,8 +87,8 @@ def passes(program: str, name: str, folder: str) -> bool:
         if (waited := wait_after(program, QUERIES[name], delay, folder)) is None:
             break
         waits.append(waited)
-    is_prompt = max(waits, default=0) <= BOUND_SECONDS
-    print(f"{name:18} {'ok  ' if is_prompt else 'SLOW'}", *(f"{1000 * it:4.0f}" for it in waits), "ms", flush=True)
+    is_prompt = bool(waits) and max(waits) <= BOUND_SECONDS
+    print(f"{name:18} {'ok  ' if is_prompt else 'FAIL'}", *(f"{1000 * it:4.0f}" for it in waits), "ms", flush=True)
     return is_prompt
 
 

@@ -49,8 +49,10 @@ fn a_call_that_would_take_hours_is_stopped() {
     let engine = engine(&[]);
     for function in ["levenshtein", "jaro_winkler_similarity"] {
         let sql = format!("select {function}(repeat('a', 2000000), repeat('b', 2000000))");
-        let rows = engine.query(&sql).timeout(std::time::Duration::from_millis(500)).run();
-        let error = rows.and_then(|rows| rows.collect::<evenkeel::Result<Vec<_>>>()).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::TimedOut);
+        for query in [engine.query(&sql), engine.prepare(&sql).unwrap().query()] {
+            let rows = query.timeout(std::time::Duration::from_millis(300)).run();
+            let error = rows.and_then(|rows| rows.collect::<evenkeel::Result<Vec<_>>>()).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::TimedOut);
+        }
     }
 }

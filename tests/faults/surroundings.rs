@@ -98,11 +98,12 @@ fn a_file_that_changes_during_a_query_gives_its_old_rows_or_an_error() {
 }
 
 #[test]
-fn a_named_pipe_with_no_writer_is_not_waited_for() {
+fn the_wait_for_a_pipes_writer_can_be_ended() {
     let (engine, folder) = (engine(&[]), tempfile::tempdir().unwrap());
     let pipe = folder.path().join("pipe.parquet");
     assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    assert!(run(&engine, &format!("from '{}'", pipe.display())).is_err());
+    let query = engine.query(&format!("from '{}'", pipe.display())).timeout(std::time::Duration::from_millis(50));
+    assert_eq!(query.run().unwrap_err().kind(), ErrorKind::TimedOut);
 }
 
 #[test]

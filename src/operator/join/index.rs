@@ -164,7 +164,7 @@ impl Index {
     }
 
     pub fn merge(spec: &JoinSpec, build: Side, blocks: &Blocks) -> (Self, Places) {
-        let hashes: Vec<_> = blocks.iter().flatten().flat_map(|block| key_hashes(spec, build, block)).collect();
+        let hashes: Vec<_> = each_of(blocks).flat_map(|block| key_hashes(spec, build, block)).collect();
         let (index, places) = MergeIndex::new(&hashes);
         (Self::Merge(index), dealt(blocks, places))
     }
@@ -174,8 +174,7 @@ impl Index {
         let Some((low, high)) = low.or(high).zip(high.or(low)) else {
             return (Self::All(blocks.iter().flatten().map(Batch::rows).sum()), dealt(blocks, 0..));
         };
-        let keys =
-            |place| blocks.iter().flatten().flat_map(|block| order_keys(&block.column(place))).collect::<Vec<_>>();
+        let keys = |place| each_of(blocks).flat_map(|block| order_keys(&block.column(place))).collect::<Vec<_>>();
         let (index, places) = RangeIndex::new(&keys(low), &keys(high));
         (Self::Range(index), dealt(blocks, places))
     }
@@ -224,4 +223,9 @@ pub fn find(bitmap: &KeyBitmap, batch: &Batch, place: usize) -> (Vec<u32>, Boole
     let offsets = bitmap.offsets(&keys.values);
     let found = bitmap.contains_offsets(&offsets);
     (offsets, keys.nulls.as_ref().map_or(found.clone(), |valid| &found & valid.inner()))
+}
+
+/// For a pass over a whole side on one thread, which is too long to wait for.
+fn each_of(blocks: &Blocks) -> impl Iterator<Item = &Batch> {
+    blocks.iter().flatten().inspect(|_| crate::runtime::unwind_if_cancelled())
 }
