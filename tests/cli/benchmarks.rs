@@ -97,7 +97,6 @@ fn mistakes_are_named() {
         ("bench work --data .", "the setup failed"),
         ("bench work --versus adaptiv=false", "did you mean \"adaptive\""),
         ("bench work --workers 2,2", "threads=2 is asked for twice"),
-        ("bench work --json nowhere/r.json", "cannot write 'nowhere/r.json'"),
         ("compare work/notes.txt work/notes.txt", "not a result file"),
     ] {
         let text = folder.run(arguments, 1);
@@ -105,6 +104,7 @@ fn mistakes_are_named() {
     }
     folder.write("work/sales.json", "{}");
     assert!(folder.run("bench work", 1).contains("would be the table"));
+    assert!(folder.run("bench work --json nowhere/r.json", 2).contains("no folder 'nowhere'"));
     for wrong in ["bench work --runs 0", "bench work --cold --loaded", "tpch --skew 5", "compare a b --threshold nan"] {
         folder.run(wrong, 2);
     }
@@ -131,6 +131,7 @@ fn a_comparison_tells_changes_from_noise_and_notices_other_answers() {
     save("new.json", " --set simd=false", [steady.map(|seconds| seconds * 1.5), [0.9, 1.3, 1.2, 0.95, 1.4]]);
     let text = folder.run("compare old.json new.json", 0);
     assert!(text.contains("+50.0% SLOWER") && text.contains("+20.0% noise") && text.contains("simd was"), "{text}");
+    assert!(text.lines().any(|line| line.starts_with("geometric mean 1.0000") && line.contains(" 1.3416 ")), "{text}");
     folder.run("compare old.json new.json --fail-if-slower", 1);
     assert!(folder.run("compare new.json old.json --fail-if-slower", 0).contains("-33.3% faster"));
     folder.write("work/Sales.csv", "shop,amount\na,1.5\nb,2.26\na,3\n");

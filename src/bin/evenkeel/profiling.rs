@@ -154,7 +154,7 @@ fn encode(flamegraph: &Flamegraph, path: &Path, sql: &str) -> Result<Vec<u8>> {
 }
 
 /// Refuses before the query runs what could not be written after it.
-fn new_path(text: &str) -> Result<PathBuf, String> {
+pub fn new_path(text: &str) -> Result<PathBuf, String> {
     let path = PathBuf::from(text);
     match path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         _ if text.is_empty() || path.is_dir() => Err("expected the name of a file".into()),

@@ -178,7 +178,11 @@ impl Comparison {
     }
 }
 
+/// Scaled so that their median is the mean of the queries' medians, which is the figure that a run prints.
 fn mean_of_each_pass(queries: &[&[f64]]) -> Vec<f64> {
     let passes = queries.iter().map(|times| times.len()).min().unwrap_or_default();
-    (0..passes).map(|pass| geometric_mean(&queries.iter().map(|times| times[pass]).collect::<Vec<_>>())).collect()
+    let mean = |pick: &dyn Fn(&[f64]) -> f64| geometric_mean(&Vec::from_iter(queries.iter().map(|times| pick(times))));
+    let means: Vec<_> = (0..passes).map(|pass| mean(&|times| times[pass])).collect();
+    let scale = mean(&median) / median(&means);
+    means.iter().map(|mean| mean * scale).collect()
 }

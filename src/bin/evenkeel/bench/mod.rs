@@ -12,7 +12,6 @@ mod statistics;
 mod summary;
 mod workload;
 
-use std::fs;
 use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -31,20 +30,15 @@ pub fn run(workload: &Workload, options: &Options, settings: &[Setting], profile
     if let Some(request) = cold::request()? {
         return cold::serve(request, workload, &variants);
     }
-    if let Some(path) = &options.json {
-        // A bad path should not cost a whole run, and a run that fails should not cost the old file.
-        let opened = fs::File::options().append(true).create(true).open(path);
-        opened.map_err(|cause| format!("cannot write '{}': {cause}", path.display()))?;
-    }
     let style = ProgressStyle::with_template("{msg:24} {wide_bar} {percent:>3}% {elapsed}")?;
     let progress = ProgressBar::no_length().with_style(style);
     let measured = Harness::new(workload, options, profile, &progress).measure(&variants);
     progress.finish_and_clear();
     let results = Results::new(workload, options, measured?);
+    let printed = io::stdout().write_all(summary::text(&results).as_bytes());
     if let Some(path) = &options.json {
         results.save(path)?;
     }
-    let printed = io::stdout().write_all(summary::text(&results).as_bytes());
     match results.faults().count() {
         0 => Ok(printed?),
         1 => Err("1 query failed or gave a wrong answer".into()),

@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long)]
     pub answers_vary: bool,
     /// Save every time, with the hardware and the settings, for `evenkeel compare`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::profiling::new_path)]
     pub json: Option<PathBuf>,
 }
 
