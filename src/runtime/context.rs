@@ -70,6 +70,7 @@ impl Context {
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
+        super::poll::poll_if_due();
         self.run.check_cancelled()
     }
 

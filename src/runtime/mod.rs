@@ -11,6 +11,7 @@ mod memory;
 mod monitor;
 mod os;
 mod per_worker;
+mod poll;
 mod progress;
 mod record;
 mod scheduler;
@@ -39,6 +40,7 @@ pub use memory::{Admission, Evictable, Memory, MemorySample, PoolBuffer, Reserva
 #[cfg(feature = "flamegraph")]
 pub use os::{process_cpu_time, raise_profiling_signal, wait_for_input};
 pub use per_worker::PerWorker;
+pub use poll::polling;
 pub use progress::Progress;
 pub use record::{Decision, PartitionRecord, StageRecord, Stretch, TaskRecord};
 pub use signal::{Signal, Ticket};

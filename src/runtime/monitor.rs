@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::poll::poll_if_due;
+
 /// Whoever ends a wait must take the lock between the change and the notification.
 #[derive(Default)]
 pub struct Monitor<T> {
@@ -19,7 +21,14 @@ impl<T> Monitor<T> {
         self.value.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn wait_while(&self, condition: impl FnMut(&mut T) -> bool) -> MutexGuard<'_, T> {
+    /// A thread that polls goes on doing so.
+    pub fn wait_while(&self, mut condition: impl FnMut(&mut T) -> bool) -> MutexGuard<'_, T> {
+        while let Some(interval) = poll_if_due() {
+            let mut guard = self.wait_while_for(interval, &mut condition);
+            if !condition(&mut guard) {
+                return guard;
+            }
+        }
         self.counted(|guard| self.changed.wait_while(guard, condition).unwrap_or_else(PoisonError::into_inner))
     }
 

@@ -112,6 +112,11 @@ impl Rows {
         Arc::clone(&self.schema)
     }
 
+    /// The SQL types of the columns, as DESCRIBE names them.
+    pub fn column_types(&self) -> Vec<String> {
+        self.fields.iter().map(|field| field.ty.to_string()).collect()
+    }
+
     /// The next batch, with every value as `CAST(value AS VARCHAR)` gives it.
     pub fn next_text(&mut self) -> Result<Option<TextBatch>> {
         let zone = Zone::named(&self.settings.time_zone)?;

@@ -1,8 +1,9 @@
 //! The values of parameters.
 
 use arrow::array::{ArrayRef, Datum, Scalar as ArrowScalar};
+use arrow::datatypes::Field;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::expr::Expr;
 use crate::vector::{DataType, Scalar, from_arrow};
 
@@ -53,8 +54,17 @@ impl TryFrom<ArrowScalar<ArrayRef>> for Value {
     type Error = Error;
 
     fn try_from(scalar: ArrowScalar<ArrayRef>) -> Result<Self> {
-        let field = arrow::datatypes::Field::new("parameter", scalar.get().0.data_type().clone(), true);
-        let ty = DataType::from_arrow(&field)?;
-        Ok(Self(Expr::literal(from_arrow(&scalar.into_inner())?.scalar(0), ty)))
+        Self::from_arrow(&Field::new("parameter", scalar.get().0.data_type().clone(), true), &scalar.into_inner())
+    }
+}
+
+impl Value {
+    /// The one value of `array`. Its `field` can name an extension type, such as `arrow.uuid`.
+    pub fn from_arrow(field: &Field, array: &ArrayRef) -> Result<Self> {
+        if array.len() != 1 || array.data_type() != field.data_type() {
+            return Err(error!(Value, "a parameter is an array of one value, of the type of its field"));
+        }
+        let ty = DataType::from_arrow(field)?;
+        Ok(Self(Expr::literal(from_arrow(array)?.scalar(0), ty)))
     }
 }
