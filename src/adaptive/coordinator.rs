@@ -75,7 +75,8 @@ impl Coordinator {
 
     /// The rows of `plan`, with at least those of its columns that `demand` names.
     pub fn open(&mut self, plan: &PlanRef, demand: Demand) -> Result<Stream> {
-        self.context.new_cost().enter(|| self.lower(plan, demand))
+        let context = self.context.clone();
+        context.in_mode(|| context.new_cost().enter(|| self.lower(plan, demand)))
     }
 
     /// Opens `plan` in place of the node that is being opened, and with what that has used.

@@ -163,7 +163,8 @@ impl Stream {
     pub fn start_wave(&mut self, sink: &Arc<dyn Sink>, meter: Option<&Arc<Meter>>) -> Result<Option<Option<Job>>> {
         while let Some(branch) = self.branches.front_mut() {
             self.context.check_cancelled()?;
-            let Some(mut wave) = branch.meter.cost.enter(|| branch.source.next()).transpose()? else {
+            let next = self.context.in_mode(|| branch.meter.cost.enter(|| branch.source.next()));
+            let Some(mut wave) = next.transpose()? else {
                 self.branches.pop_front();
                 continue;
             };

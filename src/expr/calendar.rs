@@ -134,7 +134,7 @@ pub fn interval_micros(span: Interval) -> i128 {
 /// An interval from fractional parts, each of whose fractions spills into the next part.
 pub fn fractional_interval(months: f64, days: f64, micros: f64) -> Option<Interval> {
     let days = days + (months.fract() * MONTH_DAYS as f64 * 1e6).round() / 1e6;
-    let micros = (micros + days.fract() * DAY as f64).round();
+    let micros = (micros + (days.fract() * DAY as f64).round()).round_ties_even();
     let fits =
         months.abs() <= f64::from(i32::MAX) && days.abs() <= f64::from(i32::MAX) && micros.abs() < i64::MAX as f64;
     fits.then_some(Interval { months: months as i32, days: days as i32, micros: micros as i64 })

@@ -33,8 +33,8 @@ pub use compare::same_values;
 pub use evaluate::evaluate_all;
 pub use function::Function;
 pub use functions::{
-    LAMBDA_FUNCTIONS, bind_function, bind_lambda, bind_struct, cast_to_json, function_names, grouping_key,
-    json_for_cast,
+    LAMBDA_FUNCTIONS, REDUCE_FUNCTIONS, bind_function, bind_lambda, bind_reduce, bind_struct, cast_to_json,
+    function_names, grouping_key, json_for_cast,
 };
 pub use runtime_filter::RuntimeFilter;
 pub use tree::{ArithmeticOp, ColumnId, CompareOp, Expr, Op};

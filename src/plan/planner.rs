@@ -39,6 +39,11 @@ impl Planner {
         (self.next_id, self.estimates) = (memory.next_id.into(), memory.estimates.clone());
     }
 
+    /// What a count that was taken from the tables stands for in estimates.
+    pub(super) fn scaled(&self, count: f64) -> f64 {
+        count * self.context.settings.estimate_scale as f64
+    }
+
     pub fn column(&self, name: &str, ty: DataType) -> Column {
         Column { id: ColumnId(self.next_id.fetch_add(1, Ordering::Relaxed)), name: name.into(), ty }
     }

@@ -8,7 +8,7 @@ use super::checkpoint::{attending, inject_into_step};
 use super::job::JobState;
 use super::memory::{Admission, MemoryPool};
 use super::record::Run;
-use super::this_thread::{self, Mode};
+use super::this_thread;
 use super::worker::Workers;
 use super::{
     Cost, Counters, Decision, Job, Memory, PartitionRecord, Process, Progress, StageRecord, Task, catch_panic, scoped,
@@ -133,7 +133,12 @@ impl Context {
             self.run.end_task(stage, record);
             result
         };
-        this_thread::in_mode(Mode { simd: self.run.simd, in_task }, || items.into_iter().map(run_one).collect())
+        self.in_mode(|| items.into_iter().map(run_one).collect())
+    }
+
+    /// Runs `work` on this thread with the kernels and the hash that the statement's tasks use.
+    pub fn in_mode<T>(&self, work: impl FnOnce() -> T) -> T {
+        this_thread::in_mode(self.run.mode(this_thread::in_task()), work)
     }
 
     /// Records an adaptive choice for the profile.

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::label::{Label, Level};
+use super::this_thread::Mode;
 use super::{Counters, Waits, os, this_thread, waits};
 use crate::error::{Result, error};
 use crate::settings::{Fault, Settings};
@@ -113,7 +114,8 @@ pub(super) struct Run {
     pub started: Instant,
     is_metered: bool,
     pub sql: OnceLock<String>,
-    pub simd: bool,
+    simd: bool,
+    constant_hash: bool,
     pub force_split: bool,
     pub cancelled: AtomicBool,
     pub deadline: OnceLock<Instant>,
@@ -135,6 +137,7 @@ impl Run {
             is_metered: settings.metering,
             sql: OnceLock::new(),
             simd: settings.simd,
+            constant_hash: settings.constant_hash,
             force_split: settings.force_split,
             cancelled: AtomicBool::new(false),
             deadline: OnceLock::new(),
@@ -147,6 +150,10 @@ impl Run {
             partitions: Mutex::default(),
             queued_seconds: Mutex::default(),
         }
+    }
+
+    pub fn mode(&self, in_task: bool) -> Mode {
+        Mode { simd: self.simd, constant_hash: self.constant_hash, in_task }
     }
 
     pub fn seconds(&self) -> f64 {

@@ -5,12 +5,13 @@ use std::cell::Cell;
 thread_local! {
     static WORKER: Cell<Option<usize>> = const { Cell::new(None) };
     static NODE: Cell<usize> = const { Cell::new(0) };
-    static MODE: Cell<Mode> = const { Cell::new(Mode { simd: true, in_task: false }) };
+    static MODE: Cell<Mode> = const { Cell::new(Mode { simd: true, constant_hash: false, in_task: false }) };
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Mode {
     pub simd: bool,
+    pub constant_hash: bool,
     pub in_task: bool,
 }
 
@@ -18,6 +19,12 @@ pub(super) struct Mode {
 #[inline]
 pub fn simd_enabled() -> bool {
     MODE.get().simd
+}
+
+/// Whether all keys must hash alike: the running statement's setting, or false outside one.
+#[inline]
+pub fn hash_is_constant() -> bool {
+    MODE.get().constant_hash
 }
 
 /// This worker's NUMA node; 0 on other threads.

@@ -12,7 +12,7 @@ use crossbeam::deque;
 use super::checkpoint::{attending, inject_into_step};
 use super::job::Entry;
 use super::scheduler::Scheduler;
-use super::this_thread::{self, Mode};
+use super::this_thread;
 use super::topology::{Seat, right_to_pin};
 use super::{Counter, Step, Topology, catch_panic};
 use crate::error::{Result, error};
@@ -135,7 +135,7 @@ impl Worker {
         }
         let mut record = entry.record.take();
         let last_step = job.run.timed(job.stage, &mut record, self.index, || {
-            let mode = Mode { simd: job.run.simd, in_task: true };
+            let mode = job.run.mode(true);
             this_thread::in_mode(mode, || attending(&job.run, || catch_panic(|| self.run_steps(&mut entry))))
         });
         entry.record = record;

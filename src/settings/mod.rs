@@ -196,6 +196,10 @@ settings! {
     force_spill: bool as Flag = false;
     /// For tests: split tasks and partitions even when nothing is skewed.
     force_split: bool as Flag = false;
+    /// For tests: give every key the same hash, so that all keys collide.
+    constant_hash: bool as Flag = false;
+    /// For tests: plan as if each table had this many times its rows, so that small tables get the rewrites of large ones.
+    estimate_scale: usize as Count<1, { u32::MAX as u64 }> = 1;
     /// For tests: fail each statement's nth operation of one kind, as in `file_read:3`; `file_read:3+` also fails later ones.
     fault: Option<Fault> as Fault = None;
 }

@@ -93,6 +93,7 @@ const OWN_FUNCTIONS: [&str; 6] = ["date", "struct_pack", "row", "unnest", "group
 pub fn built_in_functions() -> impl Iterator<Item = &'static str> {
     expr::function_names()
         .chain(expr::LAMBDA_FUNCTIONS)
+        .chain(expr::REDUCE_FUNCTIONS)
         .chain(aggregate_names())
         .chain(window_function_names())
         .chain(OWN_FUNCTIONS)
@@ -159,7 +160,8 @@ impl<'a> Binder<'a> {
         if window_function_names().any(|known| known == name) {
             return Err(error!(Sql, "{name} is a window function and needs OVER"));
         }
-        let takes_lambda = expr::LAMBDA_FUNCTIONS.contains(&name);
+        let reduces = expr::REDUCE_FUNCTIONS.contains(&name);
+        let takes_lambda = reduces || expr::LAMBDA_FUNCTIONS.contains(&name);
         let registered = self.catalog.function(name);
         let own = takes_lambda || registered.is_some() || OWN_FUNCTIONS.contains(&name);
         if !own && !expr::function_names().any(|known| known == name) {
@@ -170,7 +172,10 @@ impl<'a> Binder<'a> {
             return self.struct_pack(&call.args);
         }
         if takes_lambda {
-            return self.lambda_call(call, args);
+            return if reduces { self.reduce_call(call, args) } else { self.lambda_call(call, args) };
+        }
+        if let ("to_json", [], [Argument { name: None, value }]) = (name, &args[..], &call.args[..]) {
+            return self.as_json(value);
         }
         args.extend(self.positional_args(call)?);
         match name {
@@ -195,14 +200,51 @@ impl<'a> Binder<'a> {
         let ([list], 1..=2) = (&args[..], lambda.params.len()) else { return Err(misused()) };
         let item = item_type(&call.name, list)?;
         let list = self.cast(list.clone(), &DataType::List(item.clone().into()))?;
-        let parameters = [item, DataType::Integer].map(|ty| self.planner.column("parameter", ty));
+        let (parameters, body) = self.lambda(lambda, [item, DataType::Integer])?;
+        expr::bind_lambda(&call.name, list, parameters, body, self.settings)
+    }
+
+    fn reduce_call(&mut self, call: &Call<'a>, mut args: Vec<Expr>) -> Result<Expr> {
+        let misused =
+            || error!(Sql, "write {}(list, lambda total, x: total + x), or add a value to start from", call.name);
+        let Some((before, [Argument { value: ast::Expr::Lambda(lambda), .. }, after @ ..])) =
+            call.args.split_at_checked(usize::from(args.is_empty()))
+        else {
+            return Err(misused());
+        };
+        args.extend(self.exprs(before.iter().chain(after).map(|arg| arg.value))?);
+        let (1..=2, 2..=3) = (args.len(), lambda.params.len()) else { return Err(misused()) };
+        let mut item = item_type(&call.name, &args[0])?;
+        let first = args.get(1).map_or(item.clone(), |start| start.ty.clone());
+        let (mut parameters, mut body) = self.lambda(lambda, [first.clone(), item.clone(), DataType::Integer])?;
+        // The total has one type, which holds the first value and what the lambda makes of it.
+        let total =
+            expr::unify(vec![Expr::column(parameters[0], first.clone()), body.clone()], self.settings)?.remove(0).ty;
+        match args.get_mut(1) {
+            Some(start) => *start = self.cast(start.clone(), &total)?,
+            None => item = total.clone(),
+        }
+        if total != first {
+            (parameters, body) = self.lambda(lambda, [total.clone(), item.clone(), DataType::Integer])?;
+        }
+        args[0] = self.cast(args[0].clone(), &DataType::List(item.into()))?;
+        Ok(expr::bind_reduce(args, parameters, self.cast(body, &total)?))
+    }
+
+    /// The body of a lambda, and the columns as which it reads parameters of these types.
+    fn lambda<const N: usize>(
+        &mut self,
+        lambda: &'a ast::LambdaFunction,
+        types: [DataType; N],
+    ) -> Result<([expr::ColumnId; N], Expr)> {
+        let parameters = types.map(|ty| self.planner.column("parameter", ty));
         let names = lambda.params.iter().map(|parameter| parameter.name.value.as_str());
         let bindings = names.zip(&parameters).map(|(name, column)| Binding::new(name, column.expr())).collect();
         let (body, scope) = self.within(Scope::over(bindings), |binder| binder.expr(&lambda.body))?;
         if scope.steps.waiting().next().is_some() || !scope.aggregates.is_empty() || !scope.groupings.is_empty() {
             return Err(unsupported("a subquery, an aggregate or a window function in a lambda"));
         }
-        expr::bind_lambda(&call.name, list, parameters.map(|column| column.id), body, self.settings)
+        Ok((parameters.map(|column| column.id), body))
     }
 
     fn struct_pack(&mut self, args: &[Argument<'a>]) -> Result<Expr> {

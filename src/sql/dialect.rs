@@ -15,6 +15,27 @@ const OTHER_OPERATOR: u8 = 25;
 const PRODUCT: u8 = 40;
 const POWER: u8 = 41;
 
+/// Whether the bracket that comes next holds `(query) UNION ...`, `(query) LIMIT ...` or the like.
+fn continues_query(parser: &Parser) -> bool {
+    use Keyword::*;
+    let ahead = (parser.index()..).map(|at| &parser.token_at(at).token).take_while(|token| **token != Token::EOF);
+    let mut inside = ahead.filter(|token| !matches!(token, Token::Whitespace(_))).skip(1);
+    let is_one_of = |token: Option<&Token>, words: &[Keyword]| matches!(token, Some(Token::Word(word)) if words.contains(&word.keyword));
+    let mut depth = inside.clone().take_while(|token| **token == Token::LParen).count();
+    if depth == 0 || !is_one_of(inside.nth(depth), &[SELECT, WITH, FROM, VALUES]) {
+        return false;
+    }
+    while depth > 0 {
+        match inside.next() {
+            Some(Token::LParen) => depth += 1,
+            Some(Token::RParen) => depth -= 1,
+            Some(_) => {}
+            None => return false,
+        }
+    }
+    is_one_of(inside.next(), &[UNION, INTERSECT, EXCEPT, ORDER, LIMIT, OFFSET, FETCH])
+}
+
 macro_rules! enable {
     ($($feature:ident)*) => {
         $(fn $feature(&self) -> bool { true })*
@@ -65,12 +86,14 @@ impl Dialect for Grammar {
         matches!(word, Keyword::CASE | Keyword::CAST | Keyword::TRY_CAST | Keyword::EXISTS | Keyword::NOT)
     }
 
-    /// A subquery may start with FROM or VALUES. A word that starts a clause is never a column, so a missing operand is reported where it is missing.
+    /// A subquery may start with FROM, VALUES or a query in brackets. A word that starts a clause is never a column, so a
+    /// missing operand is reported where it is missing.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         use Keyword::*;
         let next = parser.peek_token_ref();
         let starts_query = |token: &Token| matches!(token, Token::Word(word) if matches!(word.keyword, FROM | VALUES));
-        if next.token == Token::LParen && starts_query(&parser.peek_nth_token_ref(1).token) {
+        if next.token == Token::LParen && (starts_query(&parser.peek_nth_token_ref(1).token) || continues_query(parser))
+        {
             let query = parser.maybe_parse(|parser| {
                 parser.advance_token();
                 parser.parse_query().and_then(|query| parser.expect_token(&Token::RParen).map(|_| query))

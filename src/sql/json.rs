@@ -17,7 +17,10 @@ pub fn is_json(node: &ast::Expr) -> bool {
         E::TypedString(typed) => typed.data_type == ast::DataType::JSON,
         E::BinaryOp { op, .. } => *op == BinaryOperator::Arrow,
         E::Function(function) => {
-            matches!(&*function.name.to_string().to_lowercase(), "json" | "json_extract" | "json_extract_path")
+            matches!(
+                &*function.name.to_string().to_lowercase(),
+                "json" | "to_json" | "json_extract" | "json_extract_path"
+            )
         }
         E::CompoundFieldAccess { root, access_chain } => access_chain.iter().all(is_step) && is_json(root),
         _ => false,
@@ -39,14 +42,26 @@ fn holds_json(node: &ast::Expr) -> bool {
     }
 }
 
+fn refuse_nested_json(node: &ast::Expr, value: &Expr) -> Result<()> {
+    match value.ty.is_nested() && holds_json(node) {
+        true => Err(unsupported("a cast to JSON of a list, struct or map that holds JSON")),
+        false => Ok(()),
+    }
+}
+
 impl<'a> Binder<'a> {
+    /// `to_json(node)`, which leaves JSON as it is.
+    pub fn as_json(&mut self, node: &'a ast::Expr) -> Result<Expr> {
+        let value = self.expr(node)?;
+        refuse_nested_json(node, &value)?;
+        self.call(if is_json(node) { "json" } else { "to_json" }, vec![value])
+    }
+
     /// A cast that the statement spells out. If `lenient`, a value that does not convert gives NULL.
     pub fn written_cast(&mut self, node: &'a ast::Expr, to: &ast::DataType, lenient: bool) -> Result<Expr> {
         let mut value = self.expr(node)?;
         if *to == ast::DataType::JSON {
-            if value.ty.is_nested() && holds_json(node) {
-                return Err(unsupported("a cast to JSON of a list, struct or map that holds JSON"));
-            }
+            refuse_nested_json(node, &value)?;
             return expr::cast_to_json(value, lenient, self.settings);
         }
         let to = bind_type(to)?;

@@ -20,7 +20,45 @@ pub fn tokenize(text: &str) -> Result<(Vec<TokenWithSpan>, usize)> {
     join_power_signs(&mut tokens);
     tokens.iter_mut().for_each(|token| simplify(&mut token.token));
     let parameters = number_parameters(&mut tokens, text)?;
-    Ok((with_select_lists(with_descriptions_as_calls(with_short_forms(tokens))), parameters))
+    move_null_treatments(&mut tokens);
+    let tokens = with_bracketed_ranges(with_short_forms(tokens));
+    Ok((with_select_lists(with_descriptions_as_calls(tokens)), parameters))
+}
+
+/// Respells `f(x IGNORE NULLS) OVER` as `f(x) IGNORE NULLS OVER`. If `x` is a call, the parser would give the words to it.
+fn move_null_treatments(tokens: &mut [TokenWithSpan]) {
+    for end in 0..tokens.len() {
+        if !is_word(&tokens[end].token, &["over"]) {
+            continue;
+        }
+        let mut before = (0..end).rev().filter(|&at| !matches!(tokens[at].token, Token::Whitespace(_)));
+        if let [Some(bracket), Some(nulls), Some(verb)] = [(); 3].map(|()| before.next())
+            && tokens[bracket].token == Token::RParen
+            && is_word(&tokens[nulls].token, &["nulls"])
+            && is_word(&tokens[verb].token, &["ignore", "respect"])
+        {
+            tokens[verb..=bracket].rotate_right(1);
+        }
+    }
+}
+
+/// Doubles the brackets in `= ANY (...)` and its like, where the parser knows only queries that start with SELECT or WITH.
+fn with_bracketed_ranges(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    use Token::*;
+    let (mut respelled, mut doubled) = (Vec::with_capacity(tokens.len()), Vec::new());
+    let (mut after_comparison, mut after_quantifier) = (false, false);
+    for next in tokens {
+        doubled.extend((next.token == LParen).then_some(after_quantifier));
+        if (next.token == LParen && after_quantifier) || (next.token == RParen && doubled.pop() == Some(true)) {
+            respelled.push(next.clone());
+        }
+        if !matches!(next.token, Whitespace(_)) {
+            after_quantifier = after_comparison && is_word(&next.token, &["any", "all", "some"]);
+            after_comparison = matches!(next.token, Eq | DoubleEq | Neq | Lt | LtEq | Gt | GtEq);
+        }
+        respelled.push(next);
+    }
+    respelled
 }
 
 /// Makes ordinary names of the keywords of other dialects, and an ordinary text of one with escapes.

@@ -72,7 +72,7 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, column: &Vector) {
-        self.sketch.add(&hash::hash_rows(std::slice::from_ref(column), column.len()));
+        self.sketch.add(&hash::hash_values(std::slice::from_ref(column), column.len()));
         self.summary = self.summary.merge(ColumnSummary::of(&column.flat()));
     }
 

@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hasher};
 
 use super::simd::{self, simd};
 use super::{Flat, Int, Shape, Texts, Values, Vector, View, float_order_key, gather, with_ints};
+use crate::runtime::hash_is_constant;
 
 const ODD_A: u64 = 0x9E37_79B9_7F4A_7C15;
 const ODD_B: u64 = 0xD6E8_FEB8_6659_FD93;
@@ -58,8 +59,14 @@ fn row_digests(key: &Vector) -> Vec<u64> {
     }
 }
 
-/// The hash of each row of `keys`.
+/// The hash by which each row of `keys` is placed or looked up. No result may depend on it, which the setting
+/// `constant_hash` puts to the test.
 pub fn hash_rows(keys: &[Vector], rows: usize) -> Vec<u64> {
+    if hash_is_constant() { vec![ODD_A; rows] } else { hash_values(keys, rows) }
+}
+
+/// The hash of each row of `keys` under any settings, for statistics and for users.
+pub fn hash_values(keys: &[Vector], rows: usize) -> Vec<u64> {
     let Some((first, rest)) = keys.split_first() else { return vec![0; rows] };
     let mut hashes = row_digests(first);
     for key in rest {

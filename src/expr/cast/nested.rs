@@ -63,7 +63,7 @@ fn format_inner(vector: &Vector, ty: &DataType, zone: &Zone) -> Result<Texts> {
         let odd = text.is_empty() || text.trim_ascii() != text || text.eq_ignore_ascii_case(b"null");
         if !texts.is_valid(row) {
             Cow::Borrowed(&b"NULL"[..])
-        } else if !ty.is_nested() && (odd || text.iter().any(|byte| b"\"'(),:=[]{}".contains(byte))) {
+        } else if !ty.is_nested() && (odd || text.iter().any(|byte| b"\"'(),:=[\\]{}".contains(byte))) {
             let mut quoted = Vec::new();
             write_quoted(&mut quoted, text);
             Cow::Owned(quoted)

@@ -73,7 +73,9 @@ pub fn parse_decimal(text: &[u8], scale: u8) -> Option<i128> {
 /// Also reads `inf`, `infinity` and `nan`. `F` is `f32` or `f64`.
 #[inline]
 pub fn parse_float<F: std::str::FromStr>(text: &[u8]) -> Option<F> {
-    std::str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
+    let text = std::str::from_utf8(text.trim_ascii()).ok()?;
+    let is_grouped = || text.contains('_') && text.as_bytes().split(|byte| b"+-.eE".contains(byte)).all(is_digits);
+    text.parse().ok().or_else(|| is_grouped().then(|| text.replace('_', "").parse().ok())?)
 }
 
 pub fn parse_boolean(text: &[u8]) -> Option<bool> {

@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result, error};
 use crate::expr::calendar::Zone;
 use crate::expr::cast::{cast, is_zoned};
 use crate::expr::rows::{Builder, Output, Row, Rows};
-use crate::expr::{Expr, Function, Op};
+use crate::expr::{Expr, Function, Op, bind_case};
 use crate::settings::Settings;
 use crate::vector::simd::{self, simd};
 use crate::vector::{DataType, Scalar, Texts, Values, Vector, View, mask};
@@ -91,6 +91,22 @@ impl<'a> Call<'a> {
     /// For a function that is spelled with an argument in more than one place.
     pub fn copying(self, spell: impl FnOnce(Self) -> Result<Expr>) -> Result<Expr> {
         with_copies(self.name, self.args, |args| spell(Self::new(self.name, args, self.settings)))
+    }
+
+    /// What `spell` gives, but `instead` where the second argument is NULL and the first is not.
+    pub fn unless_second_is_null(
+        self,
+        instead: impl FnOnce(&Self) -> Result<Expr>,
+        spell: impl FnOnce(Self) -> Result<Expr>,
+    ) -> Result<Expr> {
+        if self.constant(1).is_some_and(|second| !second.is_null()) {
+            return spell(self);
+        }
+        self.copying(|c| {
+            let applies = Expr::all([c.arg(1).null_test(), c.arg(0).null_test().negate()]);
+            let (instead, settings) = (instead(&c)?, c.settings);
+            bind_case(vec![(applies, instead)], spell(c)?, settings)
+        })
     }
 
     /// The session's zone, which the kernel then depends on.

@@ -6,6 +6,7 @@ use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::Expr;
 use crate::expr::calendar::*;
+use crate::expr::cast::divide_rounding;
 use crate::expr::cast::parse_time::interval_unit;
 use crate::expr::rows::{Output, Row};
 use crate::vector::DataType::{self, *};
@@ -50,9 +51,11 @@ pub const ENTRIES: &[Entry] = &[
     ),
     entry("timezone_hour(t any)", "Its hours. | timezone_hour(TIMESTAMPTZ '2024-01-01') => 0", named_part),
     entry("timezone_minute(t any)", "Its minutes. | timezone_minute(TIMESTAMPTZ '2024-01-01') => 0", named_part),
-    entry("epoch_ms(t any)", "The milliseconds since 1970. | epoch_ms(TIMESTAMP '1970-01-01 00:00:01') => 1000", |c| {
-        epoch(c, 1_000_000)
-    }),
+    entry(
+        "epoch_ms(t any)",
+        "The milliseconds since 1970, to the nearest. | epoch_ms(TIMESTAMP '1970-01-01 00:00:01') => 1000",
+        |c| epoch(c, 1_000_000),
+    ),
     entry("epoch_us(t any)", "The microseconds since 1970. | epoch_us(INTERVAL 1 SECOND) => 1000000", |c| {
         epoch(c, 1000)
     }),
@@ -304,8 +307,11 @@ fn epoch(c: Call, unit_nanos: i128) -> Result<Expr> {
             TimestampNs | TimestampTzNs => row.wide(0),
             _ => row.wide(0) * 1000,
         };
-        i64::try_from(if ty == Interval { nanos / unit_nanos } else { nanos.div_euclid(unit_nanos) })
-            .map(Some)
-            .map_err(|_| out_of_range("BIGINT"))
+        let units = match ty {
+            Interval | Time => nanos / unit_nanos,
+            TimestampNs | TimestampTzNs => nanos.div_euclid(unit_nanos),
+            _ => divide_rounding(nanos, unit_nanos),
+        };
+        i64::try_from(units).map(Some).map_err(|_| out_of_range("BIGINT"))
     })
 }

@@ -59,11 +59,15 @@ pub const ENTRIES: &[Entry] = &[
     ),
 ];
 
+/// Stands for the year that is made of whole weeks.
+const ISO_YEAR: Span = Span { months: 12, days: 7, micros: 0 };
+
 /// Gives the unit that the first argument names, reading it only once if it is constant.
 fn unit_reader(c: &Call) -> Result<impl Fn(Row) -> Result<Span> + use<>> {
     let read = |name: &str| {
         let unit = match Part::named(name)? {
             Part::DayOfWeek | Part::IsoDayOfWeek | Part::DayOfYear | Part::Julian => "day",
+            Part::IsoYear => return Ok(ISO_YEAR),
             Part::YearWeek => "week",
             Part::Epoch => "second",
             _ => name,
@@ -80,6 +84,11 @@ fn month_number(timestamp: i64) -> i64 {
     i64::from(date.year) * 12 + i64::from(date.month) - 1
 }
 
+/// A week belongs to the year of its Thursday.
+fn iso_year(days: i32) -> i32 {
+    Civil::of(days - weekday(days) + 3).year
+}
+
 fn month_start(number: i64) -> Option<i64> {
     join(
         Civil { year: number.div_euclid(12).try_into().ok()?, month: number.rem_euclid(12) as u32 + 1, day: 1 }.days(),
@@ -92,6 +101,10 @@ fn truncate(timestamp: i64, unit: Span) -> Option<i64> {
     let days = split(timestamp).0;
     match unit {
         _ if is_infinite(timestamp) => Some(timestamp),
+        _ if unit == ISO_YEAR => {
+            let in_first_week = Civil { year: iso_year(days), month: 1, day: 4 }.days();
+            join(in_first_week - i64::from(weekday(in_first_week as i32)), 0)
+        }
         Span { months: 1.., .. } => {
             month_start(month_number(timestamp) - month_number(timestamp).rem_euclid(unit.months.into()))
         }
@@ -107,7 +120,7 @@ fn date_trunc(mut c: Call) -> Result<Expr> {
     c.fallible_if(varies).kernel(ty, move |rows: &Rows| {
         if zone.is_utc() && !varies {
             let (unit, all) = (unit(rows.row(0))?, rows.values(1).ints::<i64>());
-            if (1..=12).contains(&unit.months) && all_below(rows, 1, SAFE) {
+            if (1..=12).contains(&unit.months) && unit != ISO_YEAR && all_below(rows, 1, SAFE) {
                 let dates = with_dates(rows, 1).1;
                 return rows.result(simd!(simd::collect(dates.iter().map(
                     #[inline(always)]
@@ -148,6 +161,9 @@ fn count_parts(c: Call, count: fn(i64, i64, Span) -> Option<i64>) -> Result<Expr
 }
 
 fn boundaries(start: i64, end: i64, unit: Span) -> Option<i64> {
+    if unit == ISO_YEAR {
+        return Some((iso_year(split(end).0) - iso_year(split(start).0)).into());
+    }
     let number = |at: i64| match unit {
         Span { months: 1.., .. } => month_number(at).div_euclid(unit.months.into()),
         Span { days: 1.., .. } => split(at).0.into(),

@@ -61,7 +61,12 @@ pub const ENTRIES: &[Entry] = &[
     entry(
         "+(d date, t time)",
         "That time on that date. | DATE '2024-01-01' + TIME '08:30' => 2024-01-01 08:30:00",
-        |c| c.each(Timestamp, |row| join(row.int(0), row.int(1)).ok_or_else(|| out_of_range("timestamp"))),
+        |c| {
+            c.each(Timestamp, |row| match finite_date(row.int(0)) {
+                None => Ok(row.int(0).signum() * INFINITE_TIMESTAMP),
+                Some(_) => join(row.int(0), row.int(1)).ok_or_else(|| out_of_range("timestamp")),
+            })
+        },
     ),
     entry("+(t time, d date)", "The same. | TIME '08:30' + DATE '2024-01-01' => 2024-01-01 08:30:00", |c| {
         swapped(c, "+")
@@ -284,7 +289,11 @@ fn shift(mut c: Call) -> Result<Expr> {
             && span.micros.unsigned_abs() < SAFE as u64 / 2
     };
     let (ty, zone) = (c.ty(0), c.zone_of(0)?);
+    // As in DuckDB, an instant that goes back takes the smallest part first, which undoes the steps forward.
+    let zoned = is_zoned(&ty);
+    let goes_back = move |span: Span| zoned && (span.months < 0 || span.days < 0 || span.micros < 0);
     let span = c.constant(1).and_then(Scalar::as_int).map(Span::unpack);
+    let span = span.filter(|&span| !goes_back(span) || span.months == 0 || (span.days, span.micros) == (0, 0));
     let elapsed = span.filter(|span| span.months == 0 && (span.days == 0 || zone.is_utc())).map(interval_micros);
     let elapsed = elapsed.filter(|micros| micros.abs() < SAFE.into()).map(|micros| micros as i64);
     c.fallible().kernel(ty, move |rows| {
@@ -303,7 +312,13 @@ fn shift(mut c: Call) -> Result<Expr> {
             return rows.result(simd::collect(ends));
         }
         rows.build(Physical::Int, &|row, out| {
-            add_interval(row.int(0), row.interval(1), &zone).ok_or_else(|| out_of_range("timestamp")).push_to(out)
+            let (span @ Span { months, days, micros }, none) = (row.interval(1), Span::default());
+            let steps = match goes_back(span) {
+                true => &[Span { micros, ..none }, Span { days, ..none }, Span { months, ..none }][..],
+                false => &[span],
+            };
+            let moved = steps.iter().try_fold(row.int(0), |at, &step| add_interval(at, step, &zone));
+            moved.ok_or_else(|| out_of_range("timestamp")).push_to(out)
         })
     })
 }

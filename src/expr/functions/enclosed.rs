@@ -23,7 +23,7 @@ pub const LAMBDA_FUNCTIONS: [&str; 8] = [
 ];
 
 /// A call whose kernel gets `body`, made to read first `own` columns and then the call's arguments after `args`.
-fn enclose(
+pub fn enclose(
     name: &'static str,
     (mut args, own): (Vec<Expr>, &[ColumnId]),
     body: &Expr,
@@ -38,7 +38,8 @@ fn enclose(
         }
     });
     let body = body.positioned(&layout);
-    let traits = Traits { strict: false, fallible: name != "try" && body.is_fallible(), volatile: body.is_volatile() };
+    let fallible = name == "list_reduce" || (name != "try" && body.is_fallible());
+    let traits = Traits { strict: false, fallible, volatile: body.is_volatile() };
     call::node(name, &format!("[{body:?}]"), traits, args, ty, Box::new(move |rows| kernel(&body, rows)))
 }
 

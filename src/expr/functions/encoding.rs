@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use md5::Md5;
+use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use super::call::Call;
@@ -13,7 +14,7 @@ use crate::expr::cast::parse::parse_hex_pair;
 use crate::expr::rows::Row;
 use crate::expr::{Expr, grouping_key};
 use crate::vector::DataType::*;
-use crate::vector::hash::hash_rows;
+use crate::vector::hash::hash_values;
 
 pub const ENTRIES: &[Entry] = &[
     entry(
@@ -22,11 +23,12 @@ pub const ENTRIES: &[Entry] = &[
         |c| {
             let keys = c.args.iter().cloned().map(grouping_key).collect();
             c.with_args(keys).seeing_nulls().kernel(UBigInt, |rows| {
-                rows.result(hash_rows(rows.args, rows.len).into_iter().map(i128::from).collect::<Vec<_>>())
+                rows.result(hash_values(rows.args, rows.len).into_iter().map(i128::from).collect::<Vec<_>>())
             })
         },
     ),
     entry("md5(s bytes)", "The MD5 digest. | md5('a') => 0cc175b9c0f1b6a831c399e269772661", digest::<Md5>),
+    entry("sha1(s bytes)", "The SHA-1 digest. | left(sha1('a'), 16) => 86f7e437faa5a7fc", digest::<Sha1>),
     entry("sha256(s bytes)", "The SHA-256 digest. | left(sha256('a'), 16) => ca978112ca1bbdca", digest::<Sha256>),
     entry("uuid gen_random_uuid uuidv4()", "A random UUID; not for secrets. | length(uuid()::VARCHAR) => 36", |c| {
         // The standard library's hash keys hold 128 bits from the operating system.

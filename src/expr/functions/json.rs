@@ -36,6 +36,11 @@ pub const ENTRIES: &[Entry] = &[
     entry("json(json text)", "The document without blanks. | json('[1, 2]') => [1,2]", |c| {
         c.bind("->", [c.arg(0), text_literal("$")])
     }),
+    entry(
+        "to_json(value any)",
+        "The value as JSON; text becomes a string. | to_json(['a', NULL]) => [\"a\",null]",
+        |c| encode_json(c.arg(0), c.settings),
+    ),
     entry("json_valid(json text)", "Whether it is JSON. | json_valid('{') => false", |c| {
         c.each(Boolean, |row| document(row).is_ok())
     }),

@@ -93,13 +93,18 @@ pub const ENTRIES: &[Entry] = &[
     ),
     entry(
         "list_contains list_has array_contains array_has contains(l list, item any)",
-        "Whether the item is among them. | list_contains([1, 2], 2) => true",
-        |c| find(c, Boolean, |position, out| position.is_some().push_to(out)),
+        "Whether the item is among them. Not even NULL is in an empty list. | list_contains([1, 2], 2) => true",
+        |c| {
+            find(c, Boolean, |row, length, position, out| {
+                let is_known = !row.is_null(0) && (!row.is_null(1) || length == 0);
+                is_known.then_some(position.is_some()).push_to(out)
+            })
+        },
     ),
     entry(
         "list_position list_indexof array_position array_indexof(l list, item any)",
         "Where the item first is, or NULL. | list_position([4, 5], 5) => 2",
-        |c| find(c.seeing_nulls(), Integer, |position, out| position.map(|at| at + 1).push_to(out)),
+        |c| find(c, Integer, |_, _, position, out| position.map(|at| at + 1).push_to(out)),
     ),
     entry(
         "list_has_any array_has_any &&(a list, b list)",
@@ -113,8 +118,8 @@ pub const ENTRIES: &[Entry] = &[
     ),
     entry(
         "list_intersect array_intersect(a list, b list)",
-        "The distinct items of `a` that `b` has. | list_intersect([1, 2, 2], [2, 3]) => [2]",
-        intersect,
+        "The distinct items of `a` that `b` has; none if `b` is NULL. | list_intersect([1, 2, 2], [2, 3]) => [2]",
+        |c| c.unless_second_is_null(|c| c.bind("list_value", []), intersect),
     ),
     entry("list_reverse array_reverse(l list)", "In reverse order. | list_reverse([1, 2]) => [2, 1]", |c| {
         choose(c, |list, _, picks| {
@@ -189,11 +194,12 @@ pub const ENTRIES: &[Entry] = &[
     ),
     entry(
         "string_split str_split string_to_array split(s text, separator text)",
-        "The parts between the separators. | string_split('a,b', ',') => [a, b]",
+        "The parts between the separators; all of `s` if that is NULL. | string_split('a,b', ',') => [a, b]",
         |c| {
-            c.lists(Text, |row, items| {
+            let parts = |row: Row, items: &mut Builder| {
                 split(row.bytes(0), row.bytes(1)).try_for_each(|part| row.bytes(0)[part].push_to(items))
-            })
+            };
+            c.unless_second_is_null(|c| c.bind("list_value", [c.arg(0)]), |c| c.lists(Text, parts))
         },
     ),
     entry(
@@ -299,14 +305,16 @@ pub fn concat(c: Call) -> Result<Expr> {
     })
 }
 
-fn find(c: Call, result: DataType, each: fn(Option<usize>, &mut Builder) -> Result<()>) -> Result<Expr> {
+/// `each` is given the length of the list, and where the item first is.
+fn find(c: Call, result: DataType, each: fn(Row, usize, Option<usize>, &mut Builder) -> Result<()>) -> Result<Expr> {
     let c = unify_with_item(c, 0, 1)?;
     let (ty, item) = (c.ty(0), c.ty(1));
-    c.kernel(result, move |rows| {
+    c.seeing_nulls().kernel(result, move |rows| {
         let (list, wanted) = (ListArg::open(rows, 0, &ty)?, keys(&rows.args[1], &item)?);
         let items = list.keys()?;
         rows.build(Physical::Int, &|row, out| {
-            each(items[list.span(row.index)].iter().position(|item| *item == wanted[row.index]), out)
+            let items = &items[list.span(row.index)];
+            each(row, items.len(), items.iter().position(|item| *item == wanted[row.index]), out)
         })
     })
 }

@@ -17,11 +17,13 @@ serves as a `timestamp`. Text is counted in code points, from 1. A timestamp wit
 `time_zone` setting. Regular expressions have RE2's syntax.
 
 JSON is held as text. Subscripts, members and casts treat a value as JSON only where it is spelled as a cast to JSON,
-`->`, `json` or `json_extract`. A JSON value in a column, also of a subquery, is plain text: `j[1]` is its first
-character, so write `j -> 1` or `(j::JSON)[1]`.
+`->`, `json`, `to_json` or `json_extract`. A JSON value in a column, also of a subquery, is plain text: `j[1]` is its
+first character, so write `j -> 1` or `(j::JSON)[1]`.
 
 `list_transform(l, lambda x: ...)` makes a new item from each item, and `list_filter(l, lambda x: ...)` keeps those for
 which the lambda is true. A second parameter gets the item's position.
+`list_reduce(l, lambda total, x: ..., start)` folds the items into one value. Without `start` it starts from the first
+item, and an empty list is an error. A third parameter gets the position.
 
 A function that can make far more than it is given, such as `repeat`, `lpad` or `range`, stops with an error at 256 MiB
 for one batch of rows. Lower `batch_rows` to make longer values.

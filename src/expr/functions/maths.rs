@@ -30,7 +30,7 @@ pub const ENTRIES: &[Entry] = &[
     entry("floor(x number)", "Rounds down. | floor(-2.5) => -3", |c| round(integer_as_double(c)?, Rounding::Down)),
     entry("ceil ceiling(x number)", "Rounds up. | ceil(2.1) => 3", |c| round(integer_as_double(c)?, Rounding::Up)),
     entry("even(x double)", "Rounds away from zero to an even number. | even(2.5) => 4.0", |c| {
-        c.maps_floats(|x| ((x.abs() / 2.0).ceil() * 2.0).copysign(x))
+        c.maps_floats(|x| ((x.abs().ceil() / 2.0).ceil() * 2.0).copysign(x))
     }),
     entry("sqrt(x double)", "The square root. | sqrt(9) => 3.0", |c| c.maps_floats(f64::sqrt)),
     entry("cbrt(x double)", "The cube root. | cbrt(8) => 2.0", |c| apply(c, f64::cbrt)),

@@ -17,6 +17,7 @@ mod lists;
 mod manual;
 mod maths;
 mod operators;
+mod reduce;
 mod regexes;
 mod signature;
 mod structs;
@@ -29,6 +30,7 @@ pub(super) use enclosed::with_copies;
 pub use enclosed::{LAMBDA_FUNCTIONS, bind_lambda};
 pub use json::{cast_to_json, json_for_cast};
 pub use keys::grouping_key;
+pub use reduce::{REDUCE_FUNCTIONS, bind_reduce};
 use signature::Signature;
 pub use structs::bind_struct;
 

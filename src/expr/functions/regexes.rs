@@ -79,8 +79,8 @@ pub const ENTRIES: &[Entry] = &[
     ),
     entry(
         "regexp_split_to_array string_split_regex str_split_regex(s text, pattern text, options text?)",
-        "The parts between the matches. | regexp_split_to_array('a1b22c', '\\d+') => [a, b, c]",
-        |c| search(c, 2, List(Text.into()), split),
+        "The parts between the matches; all of `s` if the pattern is NULL. | regexp_split_to_array('a1b22c', '\\d+') => [a, b, c]",
+        |c| c.unless_second_is_null(|c| c.bind("list_value", [c.arg(0)]), |c| search(c, 2, List(Text.into()), split)),
     ),
     entry("regexp_escape(s text)", "A pattern that matches just `s`. | regexp_escape('a.b') => a\\.b", |c| {
         c.writes(Text, |row, out| {

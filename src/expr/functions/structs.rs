@@ -56,15 +56,15 @@ pub const ENTRIES: &[Entry] = &[
         "map_extract element_at(m map, key any)",
         "The value in a list, or an empty list. | map_extract(map(['a'], [1]), 'b') => []",
         |c| {
-            look_up(
-                c,
-                |value| List(value.clone().into()),
-                |rows, values, found, ty| {
-                    pick_lists(rows, values, ty, &|row, picks| {
-                        picks.extend(found[row.index]);
-                        Ok(())
-                    })
-                },
+            let listed: Found = |rows, values, found, ty| {
+                pick_lists(rows, values, ty, &|row, picks| {
+                    picks.extend(found[row.index]);
+                    Ok(())
+                })
+            };
+            c.unless_second_is_null(
+                |c| c.bind("list_value", []),
+                |c| look_up(c, |value| List(value.clone().into()), listed),
             )
         },
     ),
@@ -88,6 +88,11 @@ pub const ENTRIES: &[Entry] = &[
             let (from, ty) = (c.ty(0), List(item_type(&c, 0).into()));
             c.kernel(ty.clone(), move |rows| Lists::open(&rows.args[0].flat(), &from)?.into_vector(&ty))
         },
+    ),
+    entry(
+        "list_histogram(l list)",
+        "How often each item occurs; NULL if all are NULL. | list_histogram([5, 4, NULL, 5]) => {4=1, 5=2}",
+        histogram,
     ),
     entry("cardinality(m map)", "The number of entries. | cardinality(map(['a'], [1])) => 1", |c| {
         lists::length(c, UBigInt)
@@ -163,6 +168,29 @@ fn map(c: Call) -> Result<Expr> {
         let members = vec![keys.lists.items.take(&picks[0]), values.lists.items.take(&picks[1])];
         let entries = Structs { members, nulls: None }.into_vector(&ty.item().expect("the type is a map"))?;
         Lists::new(lengths, entries, rows.nulls.clone())?.into_vector(&ty)
+    })
+}
+
+fn histogram(c: Call) -> Result<Expr> {
+    let (from, ty) = (c.ty(0), Map(item_type(&c, 0).into(), UBigInt.into()));
+    c.kernel(ty.clone(), move |rows| {
+        let list = ListArg::open(rows, 0, &from)?;
+        let (keys, mut lengths, mut picks, mut counts) = (list.keys()?, Vec::new(), Vec::new(), Vec::new());
+        for row in 0..rows.len {
+            let mut items: Vec<_> = list.span(row).filter(|&at| !keys[at].is_null()).collect();
+            rows.row(row).allow(items.len().min(picks.len().saturating_sub(keys.len())), 2 * size_of::<u128>())?;
+            items.sort_unstable_by_key(|&at| &keys[at]);
+            let before = picks.len();
+            for equal in items.chunk_by(|&a, &b| keys[a] == keys[b]) {
+                picks.push(equal[0] as u32);
+                counts.push(equal.len() as i64);
+            }
+            lengths.push(picks.len() - before);
+        }
+        let members = vec![list.lists.items.take(&picks), counts.into()];
+        let entries = Structs { members, nulls: None }.into_vector(&ty.item().expect("the type is a map"))?;
+        let nulls = lengths.iter().map(|&length| length > 0).collect();
+        Lists::new(lengths, entries, Some(nulls))?.into_vector(&ty)
     })
 }
 

@@ -128,7 +128,10 @@ impl Slot {
                 return Some(row.text(arg).chars().take(self.precision.unwrap_or(usize::MAX)).collect());
             }
             (Text, _) => return None,
-            (Double, _) => (row.float(arg) < 0.0, self.float_digits(row.float(arg).abs(), kind)?),
+            (Double, _) => (
+                row.float(arg).is_sign_negative() && !row.float(arg).is_nan(),
+                self.float_digits(row.float(arg).abs(), kind)?,
+            ),
             (_, Some(b'x')) => (row.wide(arg) < 0, format!("{:x}", row.wide(arg).unsigned_abs())),
             (_, Some(b'o')) => (row.wide(arg) < 0, format!("{:o}", row.wide(arg).unsigned_abs())),
             (_, Some(b'b')) => (row.wide(arg) < 0, format!("{:b}", row.wide(arg).unsigned_abs())),

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::call::{Call, text_literal};
 use super::{Entry, entry};
@@ -75,6 +77,16 @@ pub const ENTRIES: &[Entry] = &[
         };
         change_case(c, b'a', upper)
     }),
+    entry(
+        "strip_accents(s text)",
+        "Without accents and other combining marks. | strip_accents('žéna') => zena",
+        |c| {
+            c.writes(Text, |row, out| match row.text(0) {
+                text if text.is_ascii() => out.extend_from_slice(text.as_bytes()),
+                text => out.extend(text.nfd().filter(|&c| !is_combining_mark(c)).nfc().collect::<String>().bytes()),
+            })
+        },
+    ),
     entry(
         "substring substr(s text, start integer, length integer?)",
         "A part of `s`. A negative `start` counts from the end. | substring('evenkeel', 5, 3) => kee",
@@ -188,14 +200,19 @@ pub const ENTRIES: &[Entry] = &[
         },
     ),
     entry("jaro_similarity(a text, b text)", "Jaro likeness, from 0 to 1. | jaro_similarity('ab', 'cd') => 0.0", |c| {
-        c.each(Double, |row| strsim::generic_jaro(&Letters(row.text(0)), &Letters(row.text(1))))
+        likeness(c, |a, b| strsim::generic_jaro(&Letters(a), &Letters(b)))
     }),
     entry(
         "jaro_winkler_similarity(a text, b text)",
         "Jaro-Winkler likeness. | jaro_winkler_similarity('ab', 'ab') => 1.0",
-        |c| c.each(Double, |row| strsim::generic_jaro_winkler(&Letters(row.text(0)), &Letters(row.text(1)))),
+        |c| likeness(c, |a, b| strsim::generic_jaro_winkler(&Letters(a), &Letters(b))),
     ),
 ];
+
+/// An empty text is like nothing, not even itself.
+fn likeness(c: Call, measure: fn(&str, &str) -> f64) -> Result<Expr> {
+    c.each(Double, move |row| if row.bytes(0).is_empty() { 0.0 } else { measure(row.text(0), row.text(1)) })
+}
 
 #[inline(always)]
 pub fn is_char_start(byte: u8) -> bool {

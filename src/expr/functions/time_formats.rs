@@ -201,7 +201,10 @@ fn strptime(c: Call, lenient: bool) -> Result<Expr> {
     let tick = if has(b"n") { 1 } else { 1000 };
     let read = move |row: Row| {
         let formats = if varies { Cow::Owned(vec![pieces(row.text(1)).ok()?]) } else { Cow::Borrowed(&constant) };
-        finite_timestamp(formats.iter().find_map(|format| read(format, row.bytes(0)))?.div_euclid(tick))
+        match formats.iter().find_map(|format| read(format, row.bytes(0))) {
+            Some(nanos) => finite_timestamp(nanos.div_euclid(tick)),
+            None => named_moment(row.bytes(0).trim_ascii()),
+        }
     };
     if lenient {
         return c.each(ty, read);
@@ -210,6 +213,12 @@ fn strptime(c: Call, lenient: bool) -> Result<Expr> {
         let format = || if varies { row.text(1).to_string() } else { formats.join("' or '") };
         read(row).ok_or_else(|| error!(Value, "'{}' does not fit the format '{}'", row.text(0), format()))
     })
+}
+
+/// These fit any format, since that is how `strftime` writes an infinity.
+fn named_moment(text: &[u8]) -> Option<i64> {
+    let named = [("infinity", INFINITE_TIMESTAMP), ("-infinity", -INFINITE_TIMESTAMP), ("epoch", 0)];
+    named.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name.as_bytes())).map(|(_, moment)| moment)
 }
 
 /// The fields that were read, by their letters. Names count as the numeric fields that mean the same.

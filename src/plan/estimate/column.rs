@@ -111,7 +111,7 @@ fn tried_across_range(expr: &Expr, estimate: &dyn Fn(&Expr) -> ColumnEstimate) -
         |at: usize| Scalar::Int((least + (greatest - least) * (at as f64 * std::f64::consts::SQRT_2).fract()) as i128);
     let points = Flat::from_scalars(&(0..POINTS).map(point).collect::<Vec<_>>(), Physical::Int);
     let results = expr.positioned(&[column.as_column()?]).evaluate(&Batch::new(vec![points.into()], POINTS)).ok()?;
-    let distinct: hashbrown::HashSet<_> = hash::hash_rows(&[results], POINTS).into_iter().collect();
+    let distinct: hashbrown::HashSet<_> = hash::hash_values(&[results], POINTS).into_iter().collect();
     (distinct.len() <= POINTS / 2).then_some(distinct.len() as f64)
 }
 
@@ -192,7 +192,7 @@ impl Planner {
                     live_rows: now.live_rows.min(first.live_rows),
                     ..first
                 };
-                narrowed(whole, id, &scan.filters, scan.table.rows(), || self.rows(plan))
+                narrowed(whole, id, &scan.filters, self.scaled(scan.table.rows()), || self.rows(plan))
             }
             Plan::Filter { input, predicate } => {
                 narrowed(of(input, id), id, &predicate.clone().conjuncts(), self.rows(input), || self.rows(plan))

@@ -157,7 +157,7 @@ impl Planner {
     fn work_out_rows(&self, plan: &PlanRef) -> f64 {
         let at_most = |rows: f64, limit: &Option<u64>| limit.map_or(rows, |limit| rows.min(limit as f64));
         match &**plan {
-            Plan::Scan(scan) => scan.table.rows() * self.scan_selectivity(scan),
+            Plan::Scan(scan) => self.scaled(scan.table.rows()) * self.scan_selectivity(scan),
             Plan::Values { rows, .. } => rows.len() as f64,
             Plan::Filter { input, predicate } => {
                 let estimate = |expr: &Expr| self.expr_estimate(input, expr, Effort::for_values_of(expr));

@@ -139,7 +139,7 @@ impl Planner {
 /// Chao's estimate, from how many values the sample holds once and how many twice.
 fn distinct_values(sample: Vector, table_rows: f64) -> f64 {
     let rows = sample.len();
-    let mut stretches = hash::hash_rows(&[sample], rows);
+    let mut stretches = hash::hash_values(&[sample], rows);
     stretches.dedup();
     let mut counts: HashMap<u64, u32> = HashMap::with_capacity(stretches.len());
     stretches.iter().for_each(|&value| *counts.entry(value).or_default() += 1);

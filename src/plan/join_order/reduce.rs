@@ -26,7 +26,7 @@ pub fn share_reduced_scans(plan: &PlanRef, planner: &Planner) -> PlanRef {
     let mut tables = Vec::new();
     plan.walk(&mut |node| {
         if let Plan::Scan(scan) = &**node {
-            tables.extend((scan.table.rows() >= LEAST_ROWS).then(|| Arc::as_ptr(&scan.table).addr()));
+            tables.extend((planner.scaled(scan.table.rows()) >= LEAST_ROWS).then(|| Arc::as_ptr(&scan.table).addr()));
         }
     });
     if (1..tables.len()).all(|at| !tables[..at].contains(&tables[at])) {
@@ -79,7 +79,7 @@ fn share(region: &PlanRef, graph: &Graph, class: &Class, planner: &Planner) -> O
     let (few, key) = members
         .filter(|(plan, _)| is_other_scan(plan))
         .min_by(|a, b| planner.rows(a.0).total_cmp(&planner.rows(b.0)))?;
-    if sources.len() < 2 || table.rows() < LEAST_ROWS {
+    if sources.len() < 2 || planner.scaled(table.rows()) < LEAST_ROWS {
         return None;
     }
 
@@ -98,7 +98,8 @@ pub fn share_probed_scans(plan: &PlanRef, planner: &Planner) -> PlanRef {
         let (lower, upper_key, upper) = probe(node)?;
         let (few, key, source) = probe(lower)?;
         let is_same = Arc::ptr_eq(&upper.scan.table, &source.scan.table) && upper.position == source.position;
-        let is_same = is_same && upper_key == key && !key.is_volatile() && source.scan.table.rows() >= LEAST_ROWS;
+        let is_same =
+            is_same && upper_key == key && !key.is_volatile() && planner.scaled(source.scan.table.rows()) >= LEAST_ROWS;
         is_same.then(|| share_scans(node, &[source, upper], few, key, planner))?
     })
 }

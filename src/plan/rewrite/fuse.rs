@@ -29,7 +29,7 @@ const MOST_CANDIDATES: usize = 200;
 
 pub fn fuse_repeats(plan: &PlanRef, planner: &Planner) -> PlanRef {
     let mut candidates = Vec::new();
-    collect(plan, false, &mut candidates);
+    collect(plan, false, planner, &mut candidates);
     if candidates.len() > MOST_CANDIDATES {
         return plan.clone();
     }
@@ -56,10 +56,12 @@ fn is_within(part: &PlanRef, whole: &Plan) -> bool {
 }
 
 /// Inputs come before their parents. Part of a larger join is no candidate, as sharing it would fix the order.
-fn collect(plan: &PlanRef, is_in_join: bool, candidates: &mut Vec<PlanRef>) {
+fn collect(plan: &PlanRef, is_in_join: bool, planner: &Planner, candidates: &mut Vec<PlanRef>) {
     let is_join = matches!(**plan, Plan::Join(_));
-    plan.inputs().into_iter().for_each(|input| collect(input, is_join, candidates));
-    if (matches!(**plan, Plan::Aggregate { .. }) || (is_join && !is_in_join)) && plan.scanned_rows() >= LEAST_SCANNED {
+    plan.inputs().into_iter().for_each(|input| collect(input, is_join, planner, candidates));
+    if (matches!(**plan, Plan::Aggregate { .. }) || (is_join && !is_in_join))
+        && planner.scaled(plan.scanned_rows()) >= LEAST_SCANNED
+    {
         candidates.push(plan.clone());
     }
 }
@@ -88,7 +90,7 @@ fn fuse_with<'a>(
     let (rows, tests) = (planner.rows(&fused.definition), repeats.len() as f64 * TEST_ROW);
     let is_regrouped = !matches!(*fused.readers[0], Plan::Shared { .. });
     let tested = if is_regrouped { planner.rows(fused.definition.inputs()[0]) } else { 0.0 };
-    let pays = rows * (STORE_ROW + tests) + tested * tests < saved * SCAN_VALUE;
+    let pays = rows * (STORE_ROW + tests) + tested * tests < planner.scaled(saved) * SCAN_VALUE;
     // Plans that differ in nothing need no second aggregation.
     let is_needless = is_regrouped
         && Fusion { planner, names: ColumnMap::new(), wanted: Vec::new() }.identical(&repeats, id).is_some();

@@ -19,7 +19,10 @@ pub fn roll_up(plan: &PlanRef, planner: &Planner) -> PlanRef {
         let sets = Sets::of(node)?;
         let (rows, groups) = (planner.rows(&sets.input), planner.estimate_distinct(&sets.input, &sets.finest));
         let count = sets.key_rows.len();
-        if groups >= GROUPS_FOR_CASCADE && (3..=MOST_SETS_IN_CASCADE).contains(&count) && sets.are_numbered() {
+        if planner.scaled(groups) >= GROUPS_FOR_CASCADE
+            && (3..=MOST_SETS_IN_CASCADE).contains(&count)
+            && sets.are_numbered()
+        {
             return sets.cascade(planner);
         }
         (rows + groups * (count as f64) < rows * count as f64).then(|| sets.over_finest(planner))?

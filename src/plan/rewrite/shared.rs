@@ -61,7 +61,7 @@ pub fn is_plain_scan(plan: &PlanRef) -> bool {
 
 /// Whether the rows cost more to store than to make again.
 pub fn is_cheap_to_repeat(plan: &PlanRef, planner: &Planner) -> bool {
-    let scanned = plan.scanned_rows();
+    let scanned = planner.scaled(plan.scanned_rows());
     match plan.contains(&|node| matches!(node, Plan::Join(_))) {
         _ if plan.contains(&|node| !is_streamed(node)) => false,
         true => scanned > 0.0 && planner.rows(plan) > scanned,

@@ -60,6 +60,10 @@ const FUNCTIONS: &[(&[&str], Spell)] = &[
     (&["arg_max_null"], |call| call.at_extreme(true, false)),
     (&["list", "array_agg"], |call| call.of_rows(AggregateFunction::List, call.argument()?, Vec::new())),
     (&["string_agg", "group_concat", "listagg"], |call| call.joined_text()),
+    (&["histogram"], |call| {
+        let list = call.of_rows(AggregateFunction::List, call.argument()?, Vec::new())?;
+        bind_function("list_histogram", vec![list], call.settings)
+    }),
     (&["mode"], |call| call.pick(AggregateFunction::Mode, grouping_key(call.argument()?))),
     (&["median"], |call| call.median()),
     (&["quantile_cont", "percentile_cont"], |call| call.quantile(true)),
