@@ -141,7 +141,7 @@ sweeps! {
 
 #[test]
 fn evictions_under_a_tight_limit() {
-    let mut sweep = Sweep::new(&[("memory_limit", "8MiB")]);
+    let mut sweep = Sweep::new(&[("threads", "1"), ("memory_limit", "8MiB")]);
     let sql = "select count(*), sum(n) from (select hash(range) h, count(*) n from range(400000) group by h)";
     ONCE_AND_LASTING.iter().for_each(|suffix| sweep.walk("spill_write", suffix, [sql, "", ""]));
     sweep.finish("evictions_under_a_tight_limit");

@@ -108,7 +108,7 @@ fn the_wait_for_a_pipes_writer_can_be_ended() {
 
 #[test]
 fn a_spill_folder_that_fails_matters_only_to_a_query_that_must_spill() {
-    let engine = engine(&[("temp_dir", "/absent/folder"), ("memory_limit", "8MiB")]);
+    let engine = engine(&[("threads", "1"), ("temp_dir", "/absent/folder"), ("memory_limit", "8MiB")]);
     let groups = |count| run(&engine, &format!("select count(distinct hash(range)) from range({count})"));
     assert_eq!(groups(1000).unwrap(), ["1000"]);
     assert!(groups(4_000_000).unwrap_err().to_string().contains("'/absent/folder'"));
@@ -118,7 +118,7 @@ fn a_spill_folder_that_fails_matters_only_to_a_query_that_must_spill() {
 #[test]
 fn a_table_that_cannot_spill_does_not_keep_others_from_it() {
     let folder = tempfile::tempdir().unwrap();
-    let engine = engine(&[("temp_dir", "/absent/folder"), ("memory_limit", "32MiB")]);
+    let engine = engine(&[("threads", "1"), ("temp_dir", "/absent/folder"), ("memory_limit", "32MiB")]);
     run(&engine, "create table stuck as select hash(range) h from range(1000000)").unwrap();
     engine.set("temp_dir", folder.path().to_str().unwrap()).unwrap();
     run(&engine, "create table more as select hash(range) h from range(3000000)").unwrap();

@@ -9,7 +9,7 @@ use super::directory::{Directory, tag_of};
 use super::sorted::{MergeIndex, RangeIndex, order_keys};
 use super::{JoinSpec, Side};
 use crate::error::Result;
-use crate::runtime::Context;
+use crate::runtime::{Context, unwind_if_cancelled};
 use crate::vector::simd::{self, simd};
 use crate::vector::{Batch, KeyBitmap, gather, hash, mask};
 
@@ -227,5 +227,5 @@ pub fn find(bitmap: &KeyBitmap, batch: &Batch, place: usize) -> (Vec<u32>, Boole
 
 /// For a pass over a whole side on one thread, which is too long to wait for.
 fn each_of(blocks: &Blocks) -> impl Iterator<Item = &Batch> {
-    blocks.iter().flatten().inspect(|_| crate::runtime::unwind_if_cancelled())
+    blocks.iter().flatten().inspect(|_| unwind_if_cancelled())
 }
