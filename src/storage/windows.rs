@@ -153,6 +153,7 @@ impl WindowReader {
         let mut window = Window { rows, picked: None, decoded: vec![None; self.scan.inputs.len()] };
         let (scan, terms, sequence) = (self.scan.clone(), self.order.terms().clone(), self.order.next_order());
         for (step, &index) in sequence.iter().enumerate() {
+            scan.context.check_cancelled()?;
             let (term, before) = (&terms[index], window.len());
             let columns = term.columns.iter().map(|&column| self.column(column, &mut window, source));
             let columns = columns.collect::<Result<Vec<_>>>()?;

@@ -1,5 +1,7 @@
 //! Judges from estimates of columns what share of rows meets a condition.
 
+use hashbrown::HashMap;
+
 use super::ColumnEstimate;
 use super::column::number;
 use crate::expr::{ColumnId, CompareOp, Expr, Op};
@@ -19,15 +21,16 @@ type Lookup<'a> = &'a dyn Fn(&Expr) -> ColumnEstimate;
 pub fn selectivity(terms: &[Expr], estimate: Lookup) -> f64 {
     let mut share = 1.0;
     // Tests of one operand are judged together, as two bounds make one range.
-    let mut tested: Vec<(&Expr, Vec<&Expr>)> = Vec::new();
+    let (mut tested, mut places) = (Vec::<(&Expr, Vec<&Expr>)>::new(), HashMap::<&Expr, usize>::new());
     let terms =
         terms.iter().flat_map(|term| if term.op == Op::And { &term.args[..] } else { std::slice::from_ref(term) });
     for term in terms {
         if !is_test(term) {
             share *= term_selectivity(term, estimate);
-        } else if let Some((_, tests)) = tested.iter_mut().find(|(operand, _)| *operand == stored(&term.args[0])) {
-            tests.push(term);
+        } else if let Some(&at) = places.get(stored(&term.args[0])) {
+            tested[at].1.push(term);
         } else {
+            places.insert(stored(&term.args[0]), tested.len());
             tested.push((stored(&term.args[0]), vec![term]));
         }
     }
