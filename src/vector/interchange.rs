@@ -64,12 +64,30 @@ fn from_numbers(array: &ArrayRef, ty: &DataType) -> Result<Values> {
         DataType::BigInt | DataType::UInteger => Values::I64(native::<Int64Type>(array)?),
         DataType::UBigInt => Values::narrowest(native::<UInt64Type>(array)?.iter().map(|&x| i128::from(x)).collect()),
         DataType::Decimal { precision, .. } => {
-            let wide = Values::I128(convert(array, &ty.to_arrow())?.as_primitive::<Decimal128Type>().values().clone());
+            let wide = Values::I128(decimals(array)?);
             // A copy, but every later kernel is several times faster for it.
             if *precision <= 18 { Values::narrowest(wide.ints::<i128>().to_vec()) } else { wide }
         }
         _ => Values::I32(native::<Int32Type>(array)?),
     })
+}
+
+/// Arrow's cast panics on a value that has more digits than its type says.
+fn decimals(array: &ArrayRef) -> Result<ScalarBuffer<i128>> {
+    fn each<T: DecimalType>(array: &ArrayRef, convert: fn(T::Native) -> Option<i128>) -> Result<ScalarBuffer<i128>> {
+        let decimals = array.as_primitive::<T>();
+        let factor = 10i128.pow(decimals.scale().min(0).unsigned_abs().into());
+        let too_long = || error!(Value, "a value of the Arrow type {} has too many digits", array.data_type());
+        let whole = |value| convert(value).and_then(|value| value.checked_mul(factor)).ok_or_else(too_long);
+        Ok(decimals.try_unary::<_, Decimal128Type, _>(whole)?.values().clone())
+    }
+    match array.data_type() {
+        Arrow::Decimal128(_, 0..) => Ok(array.as_primitive::<Decimal128Type>().values().clone()),
+        Arrow::Decimal128(..) => each::<Decimal128Type>(array, Some),
+        Arrow::Decimal32(..) => each::<Decimal32Type>(array, |value| Some(value.into())),
+        Arrow::Decimal64(..) => each::<Decimal64Type>(array, |value| Some(value.into())),
+        _ => each::<Decimal256Type>(array, i256::to_i128),
+    }
 }
 
 fn micros(array: &ArrayRef, unit: TimeUnit) -> Result<ScalarBuffer<i64>> {

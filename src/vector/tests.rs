@@ -193,3 +193,12 @@ fn interchange_refuses_to_lose_anything() {
     assert!(DataType::from_arrow(&ArrowField::new("x", Arrow::Struct(Default::default()), true)).is_err());
     assert_eq!(DataType::from_arrow(&Field::new("id", DataType::Uuid).to_arrow()).unwrap(), DataType::Uuid);
 }
+
+#[test]
+fn a_decimal_with_more_digits_than_its_type_is_an_error() {
+    let long = Decimal256Array::from(vec![arrow::datatypes::i256::MAX]).with_precision_and_scale(30, 3).unwrap();
+    let scaled = Decimal128Array::from(vec![i128::MAX]).with_precision_and_scale(5, -2).unwrap();
+    for array in [Arc::new(long) as ArrayRef, Arc::new(scaled)] {
+        assert!(from_arrow(&array).unwrap_err().to_string().contains("too many digits"));
+    }
+}

@@ -1,6 +1,8 @@
 //! Arrow IPC files and streams. Opening one finds where its messages lie, so that record batches are read in parallel.
 
 mod growth;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
