@@ -53,7 +53,9 @@ impl Context {
     /// Waits until there is memory for one more query. Call it before reserving anything, and keep the result while
     /// stages run, but not while a reader is waited for.
     pub fn admit(&self, wanted_bytes: usize) -> Result<Admission> {
-        self.memory.admit(wanted_bytes, || self.check_cancelled())
+        /// Any query can run in this much, by spilling.
+        const ENOUGH_BYTES_PER_WORKER: usize = 32 << 20;
+        self.memory.admit(wanted_bytes, self.workers() * ENOUGH_BYTES_PER_WORKER, || self.check_cancelled())
     }
 
     /// Fails the running stages and all later ones. Each task stops at the end of its current step.

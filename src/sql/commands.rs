@@ -183,7 +183,7 @@ impl<'a> Binder<'a> {
         if head.on_existing == OnExisting::Replace && matches!(existing, Some(CatalogEntry::Table(_))) {
             return Err(error!(Sql, "\"{}\" is a table; drop it before making a view of that name", name.name));
         }
-        if head.on_existing != OnExisting::Keep || existing.is_none() {
+        if head.on_existing == OnExisting::Replace {
             self.whole.views.push(name.name.clone());
         }
         self.query(query).and_then(|plan| self.renamed(plan, alias_names(head)))?;

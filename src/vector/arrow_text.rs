@@ -22,6 +22,8 @@ const HELD: [u128; INLINE_BYTES + 2] = {
     masks
 };
 
+const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]) << 32;
+
 /// Views into just the part of the array's bytes that its rows use.
 pub fn from_offsets<T: ByteArrayType>(array: &GenericByteArray<T>) -> Texts {
     let (bytes, offsets) = (array.values(), array.value_offsets());
@@ -40,7 +42,11 @@ pub fn from_offsets<T: ByteArrayType>(array: &GenericByteArray<T>) -> Texts {
         }
         None => u128::of(&all[span.clone()], 0, (span.start - first) as u32),
     });
-    Texts { views: views.collect::<Vec<_>>().into(), heaps: [bytes.slice_with_length(first, end - first)].into() }
+    // With no heap, later steps need not look for long values.
+    let lengths = || offsets.iter().zip(&offsets[1..]).map(|(start, end)| (end.as_usize() - start.as_usize()) as u32);
+    let has_long = simd!(lengths().fold(0, u32::max)) as usize > INLINE_BYTES;
+    let heaps = has_long.then(|| bytes.slice_with_length(first, end - first)).into_iter().collect();
+    Texts { views: views.collect::<Vec<_>>().into(), heaps }
 }
 
 pub fn from_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Texts {
@@ -56,16 +62,15 @@ fn blank_nulls(views: &ScalarBuffer<u128>, nulls: Option<&NullBuffer>) -> Scalar
 pub fn to_views<T: ByteViewType>(flat: &Flat) -> Result<ArrayRef> {
     let texts = flat.values.as_texts();
     let mut texts = texts.with_views(blank_nulls(&texts.views, flat.nulls.as_ref()));
+    let (longest, has_high_bits) = survey(&texts.views);
     // Whoever keeps or writes the array would otherwise keep or write the unused parts of its heaps too.
-    match texts.heaps.iter().map(Buffer::len).sum::<usize>() {
-        0 => {}
-        held => match texts.heap_bytes() {
-            0 => texts.heaps = Arc::new([]),
-            used if held > 2 * used => texts = texts.iter().collect(),
-            _ => {}
-        },
+    if longest <= INLINE_BYTES {
+        texts.heaps = Arc::new([]);
+    } else if texts.heaps.iter().map(Buffer::len).sum::<usize>() > 2 * texts.heap_bytes() {
+        texts = texts.iter().collect();
     }
-    let (is_plain, nulls) = (is_ascii_within_heaps(&texts), flat.nulls.clone());
+    let is_plain = if longest <= INLINE_BYTES { !has_high_bits } else { is_ascii_within_heaps(&texts) };
+    let nulls = flat.nulls.clone();
     if !is_plain || nulls.as_ref().is_some_and(|nulls| nulls.len() != texts.len()) {
         return Ok(Arc::new(GenericByteViewArray::<T>::try_new(texts.views, texts.heaps.to_vec(), nulls)?));
     }
@@ -74,16 +79,17 @@ pub fn to_views<T: ByteViewType>(flat: &Flat) -> Result<ArrayRef> {
     Ok(Arc::new(unsafe { GenericByteViewArray::<T>::new_unchecked(texts.views, texts.heaps, nulls) }))
 }
 
+/// The greatest length, and whether any view has a byte past ASCII.
+fn survey(views: &[u128]) -> (usize, bool) {
+    let (words, _) = bytemuck::cast_slice::<_, u64>(views).as_chunks::<2>();
+    let (longest, low, high) = simd!(words.iter().fold((0, 0, 0), |(longest, low, high), [first, second]| {
+        (u64::max(longest, first & u64::from(u32::MAX)), low | first, high | second)
+    }));
+    (longest as usize, (u128::from(low) | u128::from(high) << 64) & HIGH_BITS != 0)
+}
+
 /// Arrow checks each value by itself, which takes longer than all else in handing over a result.
 fn is_ascii_within_heaps(texts: &Texts) -> bool {
-    const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]) << 32;
-    if texts.heaps.is_empty() {
-        let (all, longest) = simd!((
-            texts.views.iter().fold(0, |all, view| all | view),
-            texts.views.iter().map(|view| *view as u32).max()
-        ));
-        return all & HIGH_BITS == 0 && longest.unwrap_or(0) as usize <= INLINE_BYTES;
-    }
     let is_sound = |view: u128| {
         let heap_bytes = texts.heaps.get(view.heap()).map_or(0, Buffer::len);
         if view.is_inline() { view & HIGH_BITS == 0 } else { view.offset() + view.length() <= heap_bytes }

@@ -177,6 +177,9 @@ impl Texts {
 
     /// The bytes of the values that are not inline.
     pub fn heap_bytes(&self) -> usize {
+        if self.heaps.is_empty() {
+            return 0;
+        }
         self.views.iter().map(|view| if view.is_inline() { 0 } else { view.length() }).sum()
     }
 

@@ -38,7 +38,7 @@ fn temporary_names_belong_to_their_session() {
     assert_eq!(lines(theirs.sql("show tables")), ["everyone", "t"]);
     assert_eq!(mine.table_schema("people").unwrap().field(1).name(), "name");
     assert_eq!(lines(mine.sql("drop table t; from t")), ["1"]);
-    assert!(mine.sql("create temp view t as from t").unwrap_err().to_string().contains("itself"));
+    assert!(theirs.sql("from own").is_err() && engine.sql("from own").is_ok());
 }
 
 #[test]
@@ -59,9 +59,9 @@ fn settings_belong_to_their_session_unless_engine_wide() {
 #[test]
 fn a_capped_query_spills_within_its_cap() {
     let (engine, cap) = (engine(), 8 << 20);
-    let sql = "select count(*) from (select range * 7919 as a, range as b from range(500000) group by all)";
+    let sql = "select count(*) from (select range * 7919 as a, range as b from range(1500000) group by all)";
     let mut rows = engine.query(sql).memory_limit(cap).run().unwrap();
-    assert_eq!(rows.by_ref().next().unwrap().unwrap().column(0).as_primitive::<Int64Type>().value(0), 500_000);
+    assert_eq!(rows.by_ref().next().unwrap().unwrap().column(0).as_primitive::<Int64Type>().value(0), 1_500_000);
     assert!(rows.profile().peak_memory_bytes <= cap && rows.profile().counters.contains_key("bytes_spilled"));
     let error = try_lines(engine.query(sql).memory_limit(1000).run()).unwrap_err();
     assert!(error.kind() == ErrorKind::OutOfMemory && error.to_string().contains("query_memory_limit"), "{error}");

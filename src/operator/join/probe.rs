@@ -82,6 +82,24 @@ impl Matches {
         let mut at = self.cursor;
         let known = self.table.marks.as_ref().filter(|_| !self.table.spec.yields_pairs);
         while at < rows.len() && len < most {
+            // Most ranges are a row or two, and need none of the care below.
+            if known.is_none()
+                && self.stride == usize::MAX
+                && len + BURST <= most
+                && ends[at] - starts[at] <= BURST as u32
+            {
+                let ranges = rows[at..].iter().zip(&starts[at..]).zip(&ends[at..]);
+                for ((&row, &first), &end) in ranges {
+                    let count = (end - first) as usize;
+                    if count > BURST || len + BURST > most {
+                        break;
+                    }
+                    probe_rows[len..len + BURST].copy_from_slice(&[row; BURST]);
+                    build_rows[len..len + BURST].copy_from_slice(&[first, first + 1, first + 2, first + 3]);
+                    (at, len) = (at + 1, len + count);
+                }
+                continue;
+            }
             if let Some(marks) = known.filter(|_| ends[at] - starts[at] > LONG_RANGE) {
                 starts[at] = marks.next_unset(starts[at], ends[at]);
                 (probe_rows[len], build_rows[len]) = (rows[at], starts[at]);

@@ -133,8 +133,14 @@ impl Memory {
     }
 
     /// Waits until the limit has room for what this query wants, beside what those that are running want.
-    pub(super) fn admit(&self, wanted_bytes: usize, check_cancelled: impl Fn() -> Result<()>) -> Result<Admission> {
-        let claim = wanted_bytes.clamp(LEAST_CLAIM.min(self.limit()), self.limit());
+    /// No claim passes half of the limit, unless that is less than `enough_bytes`, so one long query holds up no other.
+    pub(super) fn admit(
+        &self,
+        wanted_bytes: usize,
+        enough_bytes: usize,
+        check_cancelled: impl Fn() -> Result<()>,
+    ) -> Result<Admission> {
+        let claim = wanted_bytes.min(enough_bytes.max(self.0.pool.limit() / 2)).max(LEAST_CLAIM).min(self.limit());
         self.0.claim.store(claim, Relaxed);
         self.0.pool.gate.enter(claim, self.0.pool.limit(), check_cancelled)
     }
