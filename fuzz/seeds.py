@@ -100,11 +100,11 @@ def ipc() -> Iterator[bytes]:
             yield bytes(sink.getvalue())
 
 
-def snappy() -> Iterator[bytes]:
+def compressed(codec: str) -> Iterator[bytes]:
     numbers = b"".join(struct.pack("<q", 7 * n + 2**20) for n in range(500))
     for plain in (numbers, (ROOT / "README.md").read_bytes(), b"ab" * 3000, random.Random(1).randbytes(300) * 3):
         for size in (40, 400, 6000):
-            yield pa.compress(plain[:size], "snappy", asbytes=True)
+            yield pa.compress(plain[:size], codec, asbytes=True)
 
 
 def hybrid() -> Iterator[bytes]:
@@ -186,7 +186,8 @@ def sql() -> Iterator[bytes]:
 
 
 SEEDS = {
-    "snappy": snappy,
+    "snappy": lambda: compressed("snappy"),
+    "zstd": lambda: compressed("zstd"),
     "hybrid": hybrid,
     "pages": pages,
     "parquet": parquet,

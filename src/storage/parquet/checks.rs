@@ -34,6 +34,15 @@ pub fn snappy_round_trip(plain: &[u8]) {
     assert!(plain.is_empty() || snappy(&snap::raw::Encoder::new().compress_vec(plain).expect("the input is small")));
 }
 
+/// Checks that the bytes come back whole from libzstd's encoder, and that nothing else is made of them as a frame.
+pub fn zstd(input: &[u8]) {
+    let stored = zstd::bulk::compress(input, 3).expect("the input is small");
+    assert!(super::zstd::checked_against_library(&stored, input.len(), &MEMORY).is_none_or(|page| *page == *input));
+    if let Ok(Some(len @ ..0x40_0000)) = zstd::zstd_safe::get_frame_content_size(input) {
+        super::zstd::checked_against_library(input, len as usize, &MEMORY);
+    }
+}
+
 fn number_at(packed: &[u8], width: usize, index: usize) -> Option<u32> {
     let bit = |at: usize| Some(u32::from(packed.get(at / 8)? >> (at % 8) & 1));
     (0..width).map(|at| Some(bit(index * width + at)? << at)).sum()

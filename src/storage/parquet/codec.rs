@@ -1,18 +1,13 @@
 //! Decompresses pages into pooled buffers.
 
-use std::cell::RefCell;
 use std::io::{self, Read};
 
 use parquet::basic::CompressionCodec as Codec;
 
 use super::padded::Padded;
-use super::{damaged, snappy};
+use super::{damaged, snappy, zstd};
 use crate::error::{Result, error};
 use crate::runtime::Memory;
-
-thread_local! {
-    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
-}
 
 /// The `len` bytes that `stored` holds.
 pub fn decompress(codec: Codec, stored: Padded, len: usize, memory: &Memory) -> Result<Padded> {
@@ -27,7 +22,7 @@ pub fn decompress(codec: Codec, stored: Padded, len: usize, memory: &Memory) -> 
         Codec::UNCOMPRESSED => Ok(stored),
         _ if len == 0 => Ok(Padded::default()),
         Codec::SNAPPY => snappy::decompress(&stored, len, memory),
-        Codec::ZSTD => into(|stored, out| ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(stored, out))),
+        Codec::ZSTD => zstd::by_own_decoder(&stored, len, memory)?.map_or_else(|| into(zstd::by_library), Ok),
         Codec::GZIP => into(|stored, out| drain(flate2::bufread::MultiGzDecoder::new(stored), out)),
         // This mark starts a stream outside the standard, whose window may take a GiB.
         Codec::BROTLI if stored.first() == Some(&0x11) => Err(damaged("a page asks for too large a Brotli window")),

@@ -31,6 +31,7 @@ fn decoders_take_any_bytes() {
         checks::hybrid(&bytes);
         checks::page_values(&bytes);
         checks::snappy_round_trip(&bytes);
+        checks::zstd(&bytes);
     }
 }
 

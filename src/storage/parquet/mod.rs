@@ -31,6 +31,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod thrift;
+mod zstd;
 
 pub use table::ParquetTable;
 #[cfg(feature = "kernel-benches")]
