@@ -22,6 +22,8 @@ use crate::runtime::{Memory, simd_enabled};
 
 /// Fewer sequences do not repay a second pass over the frame.
 const LEAST_SEQUENCES: usize = 8 << 10;
+/// Sequences that take fewer bits are mostly alike, and so are predicted.
+const LEAST_BITS_PER_SEQUENCE: usize = 3;
 /// Text seldom repeats an offset, and libzstd is as quick on it.
 const LEAST_SHARE_OF_REPEATS: f64 = 0.1;
 
@@ -44,7 +46,9 @@ fn is_unpredictable(blocks: &[Block]) -> bool {
     let count: usize = all().map(|own| own.count).sum();
     let bits: usize = all().map(|own| own.bytes.len() * 8).sum();
     let repeats: f64 = all().map(|own| own.count as f64 * own.distributions[1].share_below(2)).sum();
-    count >= LEAST_SEQUENCES && bits >= count && repeats >= count as f64 * LEAST_SHARE_OF_REPEATS
+    count >= LEAST_SEQUENCES
+        && bits >= count * LEAST_BITS_PER_SEQUENCE
+        && repeats >= count as f64 * LEAST_SHARE_OF_REPEATS
 }
 
 fn decode(stored: &Padded, blocks: &[Block], len: usize, memory: &Memory) -> Result<Option<Padded>> {
