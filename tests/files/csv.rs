@@ -35,6 +35,11 @@ fn saved_forms_read_as_the_clean_file() {
         dated("2025/01/31", "2025/02/01"),
         dated("31 Jan 2025", "1 Feb 2025"),
         dated("\"January 31, 2025\"", "\"February 1, 2025\""),
+        CLEAN.replace("-0.25", "\u{2212}0.25"),
+        CLEAN.replace("-0.25", "(0.25)"),
+        semicolons.replace('.', ",").replace("-0,25", "0,25-"),
+        "id|day        |amount|zip  |name\n 1| 2025-01-31|1234.5|01234| Zoë \n 2| 2025-02-01| -0.25|99501|    \n"
+            .into(),
         quoted,
     ];
     for form in forms.map(String::into_bytes).into_iter().chain([utf16]) {
@@ -59,6 +64,11 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("name,v\nx,many\ny,4\n", "header = true", "x,many\ny,4\n"),
         ("price\n1,5\n2,25\n3\n", "decimal_separator = ','", "1.5\n2.25\n3.0\n"),
         ("price\n1,500\n2,250,000\n", "thousands = ','", "1500\n2250000\n"),
+        ("a,b,c\n1,x,2\n3,y,4\nTotal:,,6\n\n", "skip_totals = true", "1,x,2\n3,y,4\n"),
+        ("a,b\nx,2\ny,4\nTOTAL,6\n", "skip_totals = true", "x,2\ny,4\n"),
+        ("id,w,n\n,kg,-\n1,2.50,3\n", "skip_units = true", "1,2.5,3\n"),
+        ("Loads\n\nt,w\ns,kg\n1,2.50\n2,3\n3,4\n", "skip_units = true", "1,2.5\n2,3.0\n3,4.0\n"),
+        ("a,b\n Oslo ,1\nOslo,2\n\" Rome\",3\n", "trim = true", "Oslo,1\nOslo,2\n\" Rome\",3\n"),
         ("a,b\n1,2\n,\n", "skip_empty_rows = true", "1,2\n"),
         ("a,b\n\"x\" y,2\n", "quote = ''", "\"\"\"x\"\" y\",2\n"),
     ] {
@@ -141,6 +151,10 @@ fn quotes_nulls_and_headers() {
         ("Staff\n\nname,town\nAl,Rome\n", "", "name VARCHAR, town VARCHAR", "Al,Rome\n"),
         ("Staff\nname,age\nAl,3\n", "", "name VARCHAR, age BIGINT", "Al,3\n"),
         ("a,b\nx,NA\ny,3\n", "", "a VARCHAR, b VARCHAR", "x,NA\ny,3\n"),
+        ("a,b\nx,2\nTotal,4\ny,6\n", "", "a VARCHAR, b BIGINT", "x,2\nTotal,4\ny,6\n"),
+        ("a,b\nx,2\ny,4\nTotal,6\n", ", skip_totals = false", "a VARCHAR, b BIGINT", "x,2\ny,4\nTotal,6\n"),
+        ("a,b\n,kg\n1,2\n", ", skip_units = false", "a BIGINT, b VARCHAR", ",kg\n1,2\n"),
+        ("a,b\nx ,(1)\ny,2-\n\"y \",3\n", "", "a VARCHAR, b VARCHAR", "\"x \",(1)\ny,2-\n\"y \",3\n"),
         ("a,b\n", "", "a VARCHAR, b VARCHAR", ""),
         ("a,b\nNA,10:30\n1,\n", ", nullstr = 'NA'", "a BIGINT, b TIME", ",10:30:00\n1,\n"),
         ("a,b\n1\n#2\n3,4\n", ", null_padding = true, comment = '#'", "a BIGINT, b BIGINT", "1,\n3,4\n"),

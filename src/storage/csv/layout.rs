@@ -8,6 +8,19 @@ use crate::storage::text::{Evidence, Fault, Rules, Survey};
 
 /// A guess at a row's start is tried on this many lines.
 const TRIAL_LINES: usize = 8;
+/// What spreadsheets call a row of totals, in lower case.
+const TOTAL_LABELS: [&str; 10] = [
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "sub-total",
+    "total général",
+    "total general",
+    "totale",
+    "summe",
+    "gesamtergebnis",
+];
 
 pub struct Layout {
     pub dialect: Dialect,
@@ -15,8 +28,25 @@ pub struct Layout {
     pub ends_lines_with_crlf: bool,
     /// A NULL may be in quotes, as it is when every field is.
     pub quoted_nulls: bool,
+    /// Text that is not in quotes loses the spaces around it.
+    pub trims: bool,
     pub options: TextOptions,
     pub rules: Rules,
+}
+
+/// What a survey learns of some rows.
+pub struct Seen {
+    pub columns: Vec<Evidence>,
+    rows: usize,
+    /// The label of the last row, if that seems to hold totals.
+    last_label: Option<String>,
+}
+
+impl Seen {
+    /// The label of a row of totals that ends the file.
+    pub fn totals(&self) -> Option<&str> {
+        self.last_label.as_deref().filter(|_| self.rows > 2)
+    }
 }
 
 /// What a field holds.
@@ -61,7 +91,9 @@ impl Layout {
     pub fn value(&self, text: &[u8], field: Range<usize>, is_text: bool) -> Option<Cell> {
         let mut cell = self.dialect.cell(text, field);
         let Range { start, end } = &mut cell.bytes;
-        if !is_text && (text[*start] == b' ' || *start < *end && text[*end - 1] == b' ') {
+        if (!is_text || self.trims && !cell.is_quoted)
+            && (text[*start] == b' ' || *start < *end && text[*end - 1] == b' ')
+        {
             *start += text[*start..*end].iter().take_while(|&&byte| byte == b' ').count();
             *end -= text[*start..*end].iter().rev().take_while(|&&byte| byte == b' ').count();
         }
@@ -95,7 +127,22 @@ impl Layout {
                 rows.push(line.start as u32..line.end as u32);
             }
         }
+        if self.options.skip_totals == Some(true) {
+            rows.retain(|row| self.label_of_totals(text, records, row).is_none());
+        }
         Ok(rows)
+    }
+
+    /// The row's first value, if that is a word for totals and all the others are numbers.
+    fn label_of_totals<'a>(&self, text: &'a [u8], records: &Records, row: &Row) -> Option<&'a str> {
+        let cells = row.clone().filter_map(|field| self.value(text, records.field(field as usize), false));
+        let mut values = cells.map(|cell| &text[cell.bytes]).peekable();
+        let label = str::from_utf8(values.next()?).ok()?;
+        let is_label = TOTAL_LABELS.iter().any(|word| word.eq_ignore_ascii_case(label.trim_end_matches(':')));
+        // As a spreadsheet shows them, perhaps with a currency or a percent sign.
+        let is_number =
+            |value: &[u8]| value.iter().any(u8::is_ascii_digit) && !value.iter().any(u8::is_ascii_alphabetic);
+        (is_label && values.peek().is_some() && values.all(is_number)).then_some(label)
     }
 
     fn is_unusual_row(&self, text: &[u8], records: &Records, line: Range<usize>) -> Result<bool, Fault> {
@@ -111,7 +158,7 @@ impl Layout {
         if Some(text[bytes.start]) == self.options.comment {
             Ok(false)
         } else if line.clone().all(is_empty) {
-            let doubt = "the row has only delimiters; give skip_empty_rows = true to pass over such rows, or false to read them as NULLs";
+            let doubt = "the row has only delimiters, as both a spreadsheet's empty row and a row of NULLs have; give skip_empty_rows = true to pass over such rows, or false to read them as NULLs";
             let skip = self.options.skip_empty_rows.or((line.len() != width).then_some(true));
             skip.map(|skip| !skip && line.len() == width).ok_or_else(|| Fault::new(bytes.start, doubt))
         } else if line.len() > width && width > 1 && line.clone().skip(width).all(is_empty)
@@ -132,10 +179,10 @@ impl Layout {
 }
 
 impl Survey for Layout {
-    type Findings = Vec<Evidence>;
+    type Findings = Seen;
 
-    fn no_findings(&self) -> Vec<Evidence> {
-        vec![Evidence::new(&self.rules); self.names.len()]
+    fn no_findings(&self) -> Seen {
+        Seen { columns: vec![Evidence::new(&self.rules); self.names.len()], rows: 0, last_label: None }
     }
 
     fn guess_start(&self, text: &[u8]) -> Option<usize> {
@@ -155,10 +202,10 @@ impl Survey for Layout {
         Records::find(text, self.dialect, false).end()
     }
 
-    fn inspect(&self, text: &[u8], findings: &mut Vec<Evidence>) -> Result<(usize, usize), Fault> {
+    fn inspect(&self, text: &[u8], findings: &mut Seen) -> Result<(usize, usize), Fault> {
         let records = Records::find(text, self.dialect, false);
         let rows = self.rows(text, &records)?;
-        for (column, evidence) in findings.iter_mut().enumerate().filter(|_| !self.options.all_varchar) {
+        for (column, evidence) in findings.columns.iter_mut().enumerate().filter(|_| !self.options.all_varchar) {
             let (field_of, is_plain) = (records.fields_of(column), self.plain_test());
             for row in &rows {
                 if evidence.is_text() {
@@ -173,11 +220,19 @@ impl Survey for Layout {
                 }
             }
         }
+        findings.rows += rows.len();
+        if let Some(last) = rows.last() {
+            findings.last_label = self.label_of_totals(text, &records, last).map(str::to_owned);
+        }
         Ok((records.end(), rows.len()))
     }
 
-    fn merge(&self, findings: &mut Vec<Evidence>, later: Vec<Evidence>) {
-        findings.iter_mut().zip(&later).for_each(|(evidence, later)| evidence.merge(later));
+    fn merge(&self, findings: &mut Seen, later: Seen) {
+        findings.columns.iter_mut().zip(&later.columns).for_each(|(evidence, later)| evidence.merge(later));
+        findings.rows += later.rows;
+        if later.rows > 0 {
+            findings.last_label = later.last_label;
+        }
     }
 
     fn unfinished(&self) -> &'static str {

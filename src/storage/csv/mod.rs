@@ -3,6 +3,7 @@
 mod decode;
 mod lanes;
 mod layout;
+mod padding;
 mod records;
 mod sniff;
 mod unescape;
@@ -19,7 +20,7 @@ pub use self::records::{Dialect, Records};
 use super::Table;
 use super::options::TextOptions;
 use super::text::{Conventions, Evidence, Rules, Surveyed, TextFile, survey, survey_files, text_table};
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, error};
 use crate::runtime::Context;
 use crate::vector::Field;
 
@@ -64,7 +65,14 @@ fn survey_csv(file: &TextFile, options: &TextOptions, context: &Arc<Context>) ->
     let attempt = |options: &TextOptions| {
         let (layout, start) = sniff::sniff(file, options)?;
         let Surveyed { blocks, findings } = survey(&layout, file, start, context)?;
-        Ok(Surveyed { blocks, findings: Findings { layout: Arc::new(layout), columns: findings } })
+        if let Some(label) = findings.totals().filter(|_| options.skip_totals.is_none()) {
+            return Err(error!(
+                Format,
+                "'{}': the last row starts with '{label}', and would be counted twice if it sums up the others; give skip_totals = true to pass over such rows, or false to read them",
+                file.path.display()
+            ));
+        }
+        Ok(Surveyed { blocks, findings: Findings { layout: Arc::new(layout), columns: findings.columns } })
     };
     attempt(options).or_else(|failure: crate::Error| {
         // Spark writes a quote as \", and the first may come anywhere in the file.

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::layout::Layout;
+use super::layout::{Cell, Layout};
+use super::padding::{is_aligned, spellings_that_differ_in_spaces};
 use super::records::{Dialect, Records};
 use super::unescape::unescape;
 use crate::error::{Result, error};
@@ -30,6 +31,8 @@ struct Line {
     /// The number of cells up to the last that holds something.
     used: usize,
     is_all_quoted: bool,
+    /// Each cell, as it stands in the text.
+    spaced: Vec<Cell>,
 }
 
 /// The first lines of a file, split by one dialect.
@@ -67,20 +70,25 @@ pub fn sniff(file: &TextFile, options: &TextOptions) -> Result<(Layout, u64)> {
         );
     }
     let first = if options.skip.is_some() { 0 } else { sample.titles(&rules, options) };
+    let refused = |cause: String| error!(Format, "'{}': {cause}", file.path.display());
     if let Some(doubt) = sample.doubt(&text[skipped..], first, &rules, options) {
-        return Err(error!(Format, "'{}': {doubt}", file.path.display()));
+        return Err(refused(doubt));
     }
-    let header =
-        sample.lines.get(first).filter(|_| options.header.unwrap_or_else(|| sample.has_header(first, &rules, options)));
-    let start = match (header, sample.lines.get(first)) {
+    let header = sample.lines.get(first).filter(|_| {
+        options.header.unwrap_or_else(|| options.skip_units == Some(true) || sample.has_header(first, &rules, options))
+    });
+    let units = sample.lines.get(first + 1).filter(|_| header.is_some() && options.skip_units == Some(true));
+    let rows =
+        sample.lines.get(first + usize::from(header.is_some()) + usize::from(units.is_some())..).unwrap_or_default();
+    let trims = options.trim.map_or_else(|| trims(&text[skipped..], header, rows, &rules).map_err(refused), Ok)?;
+    let start = match (units.or(header), sample.lines.get(first)) {
         (Some(header), _) => after_line(&text, skipped + header.bytes.end),
         (None, Some(row)) if first > 0 => skipped + row.bytes.start,
         (None, Some(_)) => skipped,
         (None, None) => text.len(),
     };
     Fault::unless_utf8(&text[..start]).map_err(|fault| file.explain(fault))?;
-    let names =
-        sample.names(first, header, options).map_err(|cause| error!(Format, "'{}': {cause}", file.path.display()))?;
+    let names = sample.names(first, header, options).map_err(refused)?;
     let all_quoted =
         header.or(sample.lines.get(first + 1)).is_some() && sample.lines[first..].iter().all(|line| line.is_all_quoted);
     let layout = Layout {
@@ -91,10 +99,30 @@ pub fn sniff(file: &TextFile, options: &TextOptions) -> Result<(Layout, u64)> {
             .first()
             .is_some_and(|line| text[skipped + line.bytes.end..].starts_with(b"\r\n")),
         quoted_nulls: options.allow_quoted_nulls.unwrap_or(all_quoted),
+        trims,
         options: options.clone(),
         rules,
     };
     Ok((layout, start as u64))
+}
+
+/// Whether the spaces around texts are padding. They are part of the texts unless the file shows otherwise.
+fn trims(text: &[u8], header: Option<&Line>, rows: &[Line], rules: &Rules) -> Result<bool, String> {
+    let lines: Vec<_> = header.into_iter().chain(rows).map(|line| &line.spaced[..]).collect();
+    if header.is_some() && is_aligned(text, &lines) {
+        return Ok(true);
+    }
+    let is_text = |value: &[u8]| !is_typed(value, rules);
+    match spellings_that_differ_in_spaces(text, &lines[lines.len() - rows.len()..], is_text) {
+        None => Ok(false),
+        Some([one, other]) => Err(format!(
+            "a column has both '{one}' and '{other}'; give trim = true if the spaces around texts are padding, or false to keep them"
+        )),
+    }
+}
+
+fn is_placeholder(cell: &[u8]) -> bool {
+    PLACEHOLDERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell))
 }
 
 fn after_line(text: &[u8], end: usize) -> usize {
@@ -165,7 +193,8 @@ impl Sample {
                 return None;
             }
             let cells = fields.take(MOST_COLUMNS + 1).map(|field| dialect.cell(text, records.field(field)));
-            let is_all_quoted = cells.clone().all(|cell| cell.is_quoted);
+            let spaced: Vec<_> = cells.clone().collect();
+            let is_all_quoted = spaced.iter().all(|cell| cell.is_quoted);
             let cells = cells.map(|cell| {
                 let mut value = text[cell.bytes].to_vec();
                 let len = if cell.is_quoted { unescape(&mut value, dialect) } else { value.len() };
@@ -173,7 +202,7 @@ impl Sample {
             });
             let cells: Vec<_> = cells.collect();
             let used = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-            Some(Line { bytes, cells, used, is_all_quoted })
+            Some(Line { bytes, cells, used, is_all_quoted, spaced })
         };
         let mut cells = 0;
         let lines = records.lines().filter_map(line).take(SAMPLE_LINES).take_while(|line| {
@@ -212,13 +241,44 @@ impl Sample {
         is_split && (top.cells.len() == 1 || is_number(top)) && below.iter().all(is_number)
     }
 
-    /// Why the table may not start at line `first`, with the options that settle it.
+    /// Why the header or the first row may be elsewhere, with the options that settle it.
     fn doubt(&self, text: &[u8], first: usize, rules: &Rules, options: &TextOptions) -> Option<String> {
+        self.doubt_of_start(text, first, rules, options).or_else(|| {
+            let is_open = options.header.is_none() && options.skip_units.is_none() && options.names.is_empty();
+            let unit = self.unit_below(first, rules, options).filter(|_| is_open && !options.all_varchar)?;
+            Some(format!(
+                "the line below the header has '{}' where the others have numbers or dates; give skip_units = true if it names units, or false if it is a row",
+                String::from_utf8_lossy(unit)
+            ))
+        })
+    }
+
+    /// A word that alone keeps a column from having a type, if the line below the header has nothing but words.
+    fn unit_below(&self, header: usize, rules: &Rules, options: &TextOptions) -> Option<&[u8]> {
+        let [above, line, below @ ..] = self.lines.get(header..)? else { return None };
+        if above.cells.iter().chain(&line.cells).any(|cell| is_typed(cell, rules)) {
+            return None;
+        }
+        let is_value = |cell: &&Vec<u8>| !cell.is_empty() && !options.nulls.iter().any(|null| null.as_bytes() == *cell);
+        let mut words = line.cells.iter().enumerate().filter(|(_, cell)| is_value(cell) && !is_placeholder(cell));
+        let unit = words.find(|(column, _)| {
+            let mut evidence = Evidence::new(rules);
+            let values = below.iter().filter_map(|row| row.cells.get(*column)).filter(is_value);
+            values.for_each(|value| evidence.admit(value, rules));
+            evidence.is_typed()
+        });
+        unit.map(|(_, cell)| &cell[..])
+    }
+
+    fn doubt_of_start(&self, text: &[u8], first: usize, rules: &Rules, options: &TextOptions) -> Option<String> {
         let (line, above) = (self.lines.get(first)?, &self.lines[..first]);
         if first == 0 && line.cells.len() == 1 && !options.null_padding && self.splits_numbers(rules) {
             return Some("the first line has one field, and the commas below it may be part of numbers; give decimal_separator = ',' or thousands = ',' without delim if they are, or skip = 1 if that line is a title".into());
         }
-        if options.skip.is_some() || self.heads_typed_columns(first, rules, options).is_some() {
+        if options.skip.is_some()
+            || options.skip_units.is_some()
+            || self.heads_typed_columns(first, rules, options).is_some()
+        {
             return None;
         }
         let lines_above = |line: &Line| {
@@ -235,14 +295,13 @@ impl Sample {
         }
         let remarks = self.lines[first..].iter().take_while(|line| line.cells[0].starts_with(b"#")).count();
         let next = first + remarks.max(1);
-        let is_placeholder =
-            |cell: &Vec<u8>| PLACEHOLDERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell));
-        let rival = self.lines.get(next).filter(|rival| !rival.cells[..rival.used].iter().any(is_placeholder))?;
+        let rival =
+            self.lines.get(next).filter(|rival| !rival.cells[..rival.used].iter().any(|it| is_placeholder(it)))?;
         let is_open = options.header.is_none() && options.names.is_empty();
         (is_open && self.heads_typed_columns(next, rules, options) == Some(true)).then(|| {
             let skip = lines_above(rival);
             format!(
-                "line {} has words where the lines below have numbers, dates or the like; give skip = {skip} if it is the header, or header = true if it is a row",
+                "line {} has words where the lines below have numbers, dates or the like; give skip = {skip} if it is the header, skip_units = true if it names units, or header = true if it is a row",
                 skip + 1
             )
         })

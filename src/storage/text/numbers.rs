@@ -19,6 +19,8 @@ pub struct Digits {
     scale: usize,
     pub has_fraction: bool,
     pub is_grouped: bool,
+    /// Some value is negative in a way that a cast does not read.
+    pub has_other_minus: bool,
     /// Some value has an exponent, or is infinite or NaN.
     needs_double: bool,
     exceeds_double: bool,
@@ -43,9 +45,19 @@ impl NumberStyle {
         }
     }
 
+    /// The size of `−5`, or of an accountant's `(5.00)` or `5.00-`. Without decimals, those could be labels.
+    fn magnitude_of_negative<'a>(&self, value: &'a [u8]) -> Option<&'a [u8]> {
+        let magnitude = match value {
+            [b'(', inside @ .., b')'] | [inside @ .., b'-'] if inside.contains(&self.decimal) => inside,
+            _ => value.strip_prefix("\u{2212}".as_bytes())?,
+        };
+        let is_digit = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_digit);
+        (is_digit(magnitude.first()) && is_digit(magnitude.last())).then_some(magnitude)
+    }
+
     /// Writes a number of this style in the plain style.
     pub fn write_plain(&self, value: &[u8], out: &mut Vec<u8>) {
-        let mut rest = value;
+        let mut rest = self.magnitude_of_negative(value).inspect(|_| out.push(b'-')).unwrap_or(value);
         while let Some((&byte, after)) = rest.split_first() {
             rest = self.after_group_mark(rest).unwrap_or_else(|| {
                 out.push(if byte == self.decimal { b'.' } else { byte });
@@ -78,6 +90,9 @@ impl Digits {
             return false;
         }
         if !rest.is_empty() || whole + scale == 0 {
+            if let Some(magnitude) = style.magnitude_of_negative(value) {
+                return self.admit_negative(magnitude, style);
+            }
             self.needs_double = true;
             return if whole + scale == 0 {
                 is_special(unsigned)
@@ -91,6 +106,12 @@ impl Digits {
             self.admit_long(value, style, whole, scale);
         }
         true
+    }
+
+    #[cold]
+    fn admit_negative(&mut self, magnitude: &[u8], style: &NumberStyle) -> bool {
+        self.has_other_minus = true;
+        self.admit(magnitude, style)
     }
 
     fn admit_long(&mut self, value: &[u8], style: &NumberStyle, whole: usize, scale: usize) {
@@ -111,7 +132,7 @@ impl Digits {
     }
 
     pub fn is_plain_integer(&self) -> bool {
-        !(self.has_fraction || self.is_grouped || self.needs_double)
+        !(self.has_fraction || self.is_grouped || self.has_other_minus || self.needs_double)
     }
 
     pub fn merge(self, other: Self) -> Self {
@@ -120,6 +141,7 @@ impl Digits {
             scale: self.scale.max(other.scale),
             has_fraction: self.has_fraction || other.has_fraction,
             is_grouped: self.is_grouped || other.is_grouped,
+            has_other_minus: self.has_other_minus || other.has_other_minus,
             needs_double: self.needs_double || other.needs_double,
             exceeds_double: self.exceeds_double || other.exceeds_double,
             exceeds_bigint: self.exceeds_bigint || other.exceeds_bigint,

@@ -136,7 +136,8 @@ impl<'a> Conventions<'a> {
             _ => return Ok(None),
         };
         Ok(evidence.numbers[style].zip(self.rules.styles[style]).map(|(digits, marks)| {
-            let is_plain = !digits.is_grouped && (marks.decimal == b'.' || !digits.has_fraction);
+            let is_plain =
+                !digits.is_grouped && !digits.has_other_minus && (marks.decimal == b'.' || !digits.has_fraction);
             (digits, if is_plain { Spelling::Plain } else { Spelling::Number(marks) })
         }))
     }

@@ -59,8 +59,9 @@ impl CsvEncoder {
         let CsvStyle { quote, ref null, escape_formulas, .. } = self.style;
         let is_formula = escape_formulas && is_text && value.first().is_some_and(|first| b"=+-@\t\r".contains(first));
         let special = value.iter().fold(false, |special, &byte| special | self.needs_quotes[usize::from(byte)]);
-        // A leading space could be taken for padding, and a leading U+FEFF for a byte-order mark.
-        let doubtful = matches!(value, [] | [b' ', ..] | [0xEF, 0xBB, 0xBF, ..]) || value == null.as_bytes();
+        // A space at either end could be taken for padding, and a leading U+FEFF for a byte-order mark.
+        let doubtful =
+            matches!(value, [] | [b' ', ..] | [.., b' '] | [0xEF, 0xBB, 0xBF, ..]) || value == null.as_bytes();
         if !(special || doubtful || is_formula) {
             return out.extend_from_slice(value);
         }
