@@ -37,8 +37,9 @@ pub use job::Job;
 #[cfg(feature = "flamegraph")]
 pub use label::{Labels, Level};
 pub use memory::{Admission, Evictable, Memory, MemorySample, PoolBuffer, Reservation, Usage, format_bytes};
+pub use os::wait_for_input;
 #[cfg(feature = "flamegraph")]
-pub use os::{process_cpu_time, raise_profiling_signal, wait_for_input};
+pub use os::{process_cpu_time, raise_profiling_signal};
 pub use per_worker::PerWorker;
 pub use poll::polling;
 pub use progress::Progress;
