@@ -45,7 +45,7 @@ pub use poll::polling;
 pub use progress::Progress;
 pub use record::{Decision, PartitionRecord, StageRecord, Stretch, TaskRecord};
 pub use signal::{Signal, Ticket};
-pub use spill_space::{Extent, SpillSpace};
+pub use spill_space::{Extent, SpillSpace, TempFile};
 pub use task::{Step, Task, call_user, catch_panic};
 pub use this_thread::{current_node, hash_is_constant, simd_enabled};
 pub use topology::Topology;

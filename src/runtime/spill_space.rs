@@ -28,8 +28,8 @@ pub struct SpillSpace {
 }
 
 #[derive(Debug)]
-struct TempFile {
-    file: File,
+pub struct TempFile {
+    pub file: File,
     folder: PathBuf,
     len: AtomicU64,
     all_bytes: Arc<AtomicU64>,
@@ -56,29 +56,35 @@ impl SpillSpace {
 
     pub fn claim(&self, bytes: usize, settings: &Settings) -> io::Result<Extent> {
         let (mut current, bytes) = (self.current.lock(), (bytes as u64).next_multiple_of(ALIGN));
-        if settings.temp_limit.is_some_and(|limit| self.bytes() + bytes > limit) {
-            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, "temp_limit is reached"));
-        }
         let full = FILE_BYTES
             .min(settings.temp_limit.map_or(u64::MAX, |limit| limit / FILE_SHARE))
             .max(self.bytes() / FILE_SHARE);
         let file =
             match current.upgrade().filter(|file| file.folder == settings.temp_dir && file.len.load(Relaxed) < full) {
                 Some(file) => file,
-                None => {
-                    let file = tempfile::tempfile_in(&settings.temp_dir)?;
-                    file.set_permissions(PermissionsExt::from_mode(0o600))?;
-                    Arc::new(TempFile {
-                        file,
-                        folder: settings.temp_dir.clone(),
-                        len: 0.into(),
-                        all_bytes: self.bytes.clone(),
-                    })
-                }
+                None => Arc::new(self.new_file(settings)?),
             };
         *current = Arc::downgrade(&file);
-        self.bytes.fetch_add(bytes, Relaxed);
-        Ok(Extent { start: file.len.fetch_add(bytes, Relaxed), file })
+        Ok(Extent { start: file.grow(bytes, settings)?, file })
+    }
+
+    /// A file that is shared with nobody.
+    pub fn new_file(&self, settings: &Settings) -> io::Result<TempFile> {
+        let file = tempfile::tempfile_in(&settings.temp_dir)?;
+        file.set_permissions(PermissionsExt::from_mode(0o600))?;
+        Ok(TempFile { file, folder: settings.temp_dir.clone(), len: 0.into(), all_bytes: self.bytes.clone() })
+    }
+}
+
+impl TempFile {
+    /// Counts more bytes against `temp_limit`, and says where they start.
+    pub fn grow(&self, bytes: u64, settings: &Settings) -> io::Result<u64> {
+        let within_limit =
+            |all: u64| Some(all + bytes).filter(|&all| settings.temp_limit.is_none_or(|limit| all <= limit));
+        match self.all_bytes.fetch_update(Relaxed, Relaxed, within_limit) {
+            Ok(_) => Ok(self.len.fetch_add(bytes, Relaxed)),
+            Err(_) => Err(io::Error::new(io::ErrorKind::QuotaExceeded, "temp_limit is reached")),
+        }
     }
 }
 

@@ -109,6 +109,7 @@ impl Query {
         let Sql::Prepared(script) = &self.sql else { return start(last, &self.parameters) };
         let changes = state.plans().changes();
         let planner = self.planner(state, deadline)?;
+        planner.context.note_sql(&last.text);
         Arc::clone(&planner.context).attend(|| script.plan.run(state, changes, last, &self.parameters, planner))
     }
 

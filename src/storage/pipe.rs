@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
-use crate::runtime::{Context, wait_for_input};
+use crate::runtime::{Context, TempFile, wait_for_input};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// How long a statement that waits for a pipe may take to notice that it was cancelled.
@@ -33,7 +33,7 @@ pub struct Pipes(Mutex<BTreeMap<PathBuf, (Identity, Arc<Pipe>)>>);
 #[derive(Debug)]
 struct Pipe {
     source: Mutex<Source>,
-    copy: Mutex<Option<File>>,
+    copy: Mutex<Option<TempFile>>,
 }
 
 #[derive(Debug)]
@@ -53,7 +53,7 @@ fn identity(path: &Path) -> Option<Identity> {
 pub fn copy_of(path: &Path) -> Option<io::Result<File>> {
     let identity = identity(path)?;
     let pipe = KNOWN.lock().get(&identity)?.upgrade()?;
-    pipe.copy.lock().as_ref().map(File::try_clone)
+    pipe.copy.lock().as_ref().map(|copy| copy.file.try_clone())
 }
 
 impl Pipes {
@@ -99,16 +99,16 @@ impl Pipe {
 
 impl Source {
     /// `None` if the pipe ends at once.
-    fn read_to_end(&mut self, path: &Path, context: &Context) -> Result<Option<File>> {
+    fn read_to_end(&mut self, path: &Path, context: &Context) -> Result<Option<TempFile>> {
         if self.has_lost_data {
             return Err(Error::io("read", path, "an earlier statement stopped part of the way through the pipe"));
         }
-        let (folder, limit) = (&context.settings.temp_dir, context.settings.temp_limit.unwrap_or(u64::MAX));
+        let (settings, folder) = (&context.settings, &context.settings.temp_dir);
         let no_room = |cause: io::Error| {
             let remedy = "point temp_dir at a folder with more room, or raise temp_limit";
             Error::io("keep a copy of", path, format_args!("{cause} in '{}'; {remedy}", folder.display()))
         };
-        let (mut buffer, mut copy, mut bytes) = (vec![0; BUFFER_BYTES], None::<File>, 0);
+        let (mut buffer, mut copy) = (vec![0; BUFFER_BYTES], None);
         loop {
             context.check_cancelled()?;
             let Some(read) = self.read(&mut buffer).map_err(|cause| Error::io("read", path, cause))? else { continue };
@@ -116,15 +116,11 @@ impl Source {
             if read == 0 {
                 return Ok(copy);
             }
-            bytes += read as u64;
-            if bytes > limit {
-                return Err(no_room(io::Error::other("temp_limit is reached")));
-            }
             let file = match &mut copy {
                 Some(file) => file,
-                None => copy.insert(private_file(folder).map_err(no_room)?),
+                None => copy.insert(context.memory.spill_space().new_file(settings).map_err(no_room)?),
             };
-            file.write_all(&buffer[..read]).map_err(no_room)?;
+            file.grow(read as u64, settings).and_then(|_| file.file.write_all(&buffer[..read])).map_err(no_room)?;
         }
     }
 
@@ -136,10 +132,4 @@ impl Source {
             read => read.map(Some),
         }
     }
-}
-
-fn private_file(folder: &Path) -> io::Result<File> {
-    let file = tempfile::tempfile_in(folder)?;
-    file.set_permissions(PermissionsExt::from_mode(0o600))?;
-    Ok(file)
 }

@@ -110,11 +110,11 @@ fn shared_bytes_hold_their_reservation() {
 #[test]
 fn freed_memory_is_reused_across_sizes_and_given_back_when_idle() {
     let memory = memory(64 * MIB);
-    let _janitor = Janitor::start(&memory.0.pool).unwrap();
     drop((0..128).map(|_| memory.allocate::<u8>("small", MIB / 16).unwrap()).collect::<Vec<_>>());
     let fresh = memory.0.counters.get(Counter::BufferBytesFresh);
     memory.allocate::<u8>("large", 8 * MIB).unwrap().fill(1);
     assert_eq!(memory.0.counters.get(Counter::BufferBytesFresh), fresh);
+    let _janitor = Janitor::start(&memory.0.pool).unwrap();
     while memory.0.pool.warm_bytes() > 0 {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
