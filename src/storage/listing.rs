@@ -55,27 +55,34 @@ pub fn is_bookkeeping(name: &OsStr) -> bool {
 
 /// Every file below `folder` but for bookkeeping.
 pub fn walk(folder: &Path, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
-    let found = below(folder, allowed, is_bookkeeping)?;
+    let found = below(folder, allowed, |_| false)?;
     Ok(found.into_iter().filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path).collect())
 }
 
-/// `folder` and all that is below it, through links too.
-fn below(folder: &Path, allowed: &AllowedFolders, passed_over: impl Fn(&OsStr) -> bool) -> Result<Vec<DirEntry>> {
+/// `folder` and all that is below it, through links too, but for bookkeeping.
+fn below(folder: &Path, allowed: &AllowedFolders, is_harmless: fn(&walkdir::Error) -> bool) -> Result<Vec<DirEntry>> {
     let entries = WalkDir::new(folder).follow_links(true).into_iter();
     let mut found = Vec::new();
-    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !passed_over(entry.file_name())) {
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_bookkeeping(entry.file_name())) {
         check_cancelled()?;
         match entry {
             Ok(entry) if entry.path_is_symlink() => found.push(allowed.check(entry.path()).map(|()| entry)?),
             Ok(entry) => found.push(entry),
-            Err(cause) if cause.depth() > 0 && cause.path().and_then(Path::file_name).is_some_and(&passed_over) => {}
+            Err(cause) if cause.depth() > 0 && cause.path().and_then(Path::file_name).is_some_and(is_bookkeeping) => {}
             Err(cause) => {
                 allowed.check(cause.path().unwrap_or(folder))?;
-                return Err(Error::io("list", folder, cause));
+                if !is_harmless(&cause) {
+                    return Err(Error::io("list", folder, cause));
+                }
             }
         }
     }
     Ok(found)
+}
+
+/// Whether the failure is at a link that is broken, or that leads back up, and so to no further folder.
+fn hides_no_folder(cause: &walkdir::Error) -> bool {
+    cause.loop_ancestor().is_some() || cause.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound)
 }
 
 /// Whether the name says that this is no data file, as `README.md` does. Hive's data files have no extension.
@@ -130,7 +137,7 @@ fn expand(path: &Path, part: &Pattern, allowed: &AllowedFolders) -> Result<Vec<P
         return Ok(Vec::new());
     }
     if part.as_str() == "**" {
-        let found = below(&folder, allowed, is_bookkeeping)?.into_iter().filter(|entry| entry.file_type().is_dir());
+        let found = below(&folder, allowed, hides_no_folder)?.into_iter().filter(|entry| entry.file_type().is_dir());
         return Ok(found.filter_map(|entry| Some(path.join(entry.path().strip_prefix(&folder).ok()?))).collect());
     }
     let names =

@@ -142,6 +142,14 @@ fn a_hidden_link_is_passed_over_wherever_it_leads() {
 }
 
 #[test]
+fn a_glob_passes_broken_and_circular_links_that_it_does_not_match() {
+    let site = Site::new();
+    site.link("in/sub/broken", "absent");
+    site.link("in/sub/up", ".");
+    assert_eq!(site.run("from '@/in/sub/**/*.csv'").unwrap(), ["1", "1"]);
+}
+
+#[test]
 fn what_was_named_earlier_is_confined_too() {
     let site = Site::new();
     let session = site.engine.session();
