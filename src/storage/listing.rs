@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use super::format::{Format, format_extension};
 use crate::error::{Error, Result, error, suggestion};
@@ -55,34 +55,51 @@ pub fn is_bookkeeping(name: &OsStr) -> bool {
 
 /// Every file below `folder` but for bookkeeping.
 pub fn walk(folder: &Path, allowed: &AllowedFolders) -> Result<Vec<PathBuf>> {
-    let found = below(folder, allowed, |_| false)?;
-    Ok(found.into_iter().filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path).collect())
+    let mut tree = Tree::default();
+    tree.add(folder, &[], allowed)?;
+    tree.broken_link.map_or(Ok(tree.files), Err)
 }
 
-/// `folder` and all that is below it, through links too, but for bookkeeping.
-fn below(folder: &Path, allowed: &AllowedFolders, is_harmless: fn(&walkdir::Error) -> bool) -> Result<Vec<DirEntry>> {
-    let entries = WalkDir::new(folder).follow_links(true).into_iter();
-    let mut found = Vec::new();
-    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_bookkeeping(entry.file_name())) {
-        check_cancelled()?;
-        match entry {
-            Ok(entry) if entry.path_is_symlink() => found.push(allowed.check(entry.path()).map(|()| entry)?),
-            Ok(entry) => found.push(entry),
-            Err(cause) if cause.depth() > 0 && cause.path().and_then(Path::file_name).is_some_and(is_bookkeeping) => {}
-            Err(cause) => {
-                allowed.check(cause.path().unwrap_or(folder))?;
-                if !is_harmless(&cause) {
-                    return Err(Error::io("list", folder, cause));
-                }
+/// What is in a folder and below it, through links too, but for bookkeeping.
+#[derive(Default)]
+struct Tree {
+    folders: Vec<PathBuf>,
+    files: Vec<PathBuf>,
+    broken_link: Option<Error>,
+}
+
+impl Tree {
+    /// `links_from` has the real folders from which links led here. A link back above one of them would go round.
+    fn add(&mut self, folder: &Path, links_from: &[PathBuf], allowed: &AllowedFolders) -> Result<()> {
+        self.folders.push(folder.to_owned());
+        for entry in WalkDir::new(folder).min_depth(1).into_iter().filter_entry(|it| !is_bookkeeping(it.file_name())) {
+            check_cancelled()?;
+            let entry = entry.map_err(|cause| Error::io("list", folder, cause))?;
+            match entry.file_type() {
+                kind if kind.is_symlink() => self.follow(entry.path(), links_from, allowed)?,
+                kind if kind.is_dir() => self.folders.push(entry.into_path()),
+                kind => self.files.extend(kind.is_file().then(|| entry.into_path())),
             }
         }
+        Ok(())
     }
-    Ok(found)
-}
 
-/// Whether the failure is at a link that is broken, or that leads back up, and so to no further folder.
-fn hides_no_folder(cause: &walkdir::Error) -> bool {
-    cause.loop_ancestor().is_some() || cause.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+    fn follow(&mut self, link: &Path, links_from: &[PathBuf], allowed: &AllowedFolders) -> Result<()> {
+        let failed = |cause| Error::io("follow", link, cause);
+        allowed.check(link)?;
+        match link.metadata() {
+            Ok(target) if target.is_dir() => {
+                let here = link.parent().unwrap_or(link).canonicalize().map_err(failed)?;
+                let (there, links_from) = (link.canonicalize().map_err(failed)?, [links_from, &[here]].concat());
+                if !links_from.iter().any(|folder| folder.starts_with(&there)) {
+                    self.add(link, &links_from, allowed)?;
+                }
+            }
+            Ok(target) => self.files.extend(target.is_file().then(|| link.to_owned())),
+            Err(cause) => self.broken_link = Some(failed(cause)),
+        }
+        Ok(())
+    }
 }
 
 /// Whether the name says that this is no data file, as `README.md` does. Hive's data files have no extension.
@@ -137,8 +154,13 @@ fn expand(path: &Path, part: &Pattern, allowed: &AllowedFolders) -> Result<Vec<P
         return Ok(Vec::new());
     }
     if part.as_str() == "**" {
-        let found = below(&folder, allowed, hides_no_folder)?.into_iter().filter(|entry| entry.file_type().is_dir());
-        return Ok(found.filter_map(|entry| Some(path.join(entry.path().strip_prefix(&folder).ok()?))).collect());
+        let mut tree = Tree::default();
+        tree.add(&folder, &[], allowed)?;
+        return Ok(tree
+            .folders
+            .iter()
+            .filter_map(|found| Some(path.join(found.strip_prefix(&folder).ok()?)))
+            .collect());
     }
     let names =
         folder.read_dir().and_then(|all| all.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>());

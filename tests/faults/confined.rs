@@ -147,6 +147,10 @@ fn a_glob_passes_broken_and_circular_links_that_it_does_not_match() {
     site.link("in/sub/broken", "absent");
     site.link("in/sub/up", ".");
     assert_eq!(site.run("from '@/in/sub/**/*.csv'").unwrap(), ["1", "1"]);
+    assert!(site.run("from '@/in/sub'").unwrap_err().to_string().contains("broken"));
+    site.link("in/parts/linked", "../sub");
+    site.link("in/sub/back", "../parts");
+    assert_eq!(site.run("select n from '@/in/parts/**/*.csv'").unwrap(), ["1", "1", "1"]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ below the one that it starts in and removed again. A check that the machine does
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -188,6 +189,7 @@ def few_open_files(folder: Path) -> None:
         queries = f"select count(distinct p), max(n) from '{path}'; select count(*) from '{path}/*/*'"
         assert answer(f"set threads = 8; {queries}", few).split() == [f"{files},{2 * files - 1}", str(2 * files)]
         assert len(answer(f"set threads = 8; set memory_limit = 32MiB; from '{path}'", few).split()) == 2 * files
+        shutil.rmtree(path)
 
 
 CHECKS: list[Callable[[Path], None]] = [

@@ -87,6 +87,7 @@ fn dealt(blocks: &Blocks, places: impl IntoIterator<Item = u32>) -> Places {
     blocks
         .iter()
         .map(|group| group.iter().map(|block| places.by_ref().take(block.rows()).collect()).collect())
+        .inspect(|_| unwind_if_cancelled())
         .collect()
 }
 
