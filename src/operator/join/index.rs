@@ -175,7 +175,11 @@ impl Index {
         let Some((low, high)) = low.or(high).zip(high.or(low)) else {
             return (Self::All(blocks.iter().flatten().map(Batch::rows).sum()), dealt(blocks, 0..));
         };
-        let keys = |place| each_of(blocks).flat_map(|block| order_keys(&block.column(place))).collect::<Vec<_>>();
+        let keys = |place| {
+            let mut keys = Vec::with_capacity(blocks.iter().flatten().map(Batch::rows).sum());
+            each_of(blocks).for_each(|block| keys.extend(order_keys(&block.column(place))));
+            keys
+        };
         let (index, places) = RangeIndex::new(&keys(low), &keys(high));
         (Self::Range(index), dealt(blocks, places))
     }
