@@ -158,7 +158,7 @@ def large_cases(rows: int) -> Iterator[Case]:
         our_method, duck_method, convert = forms[form]
         runs = (
             lambda: getattr(ours.sql(FETCHES[name]), our_method)(),
-            lambda: getattr(duck.execute(FETCHES[name]), duck_method)(),
+            lambda: getattr(duck.sql(FETCHES[name]), duck_method)(),
             lambda: convert(plans[name].collect()),
         )
         return Case(f"{name}, as {form}", runs, summary, f"{name}, Utf8View" if form == "Arrow" else "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ._errors import DataError
 
 # A decimal of this many digits survives the way to a double and back.
 _DOUBLE_DIGITS = 15
+_ROWS_PER_THREAD = 100_000
 
 
 def to_table(frame: pd.DataFrame) -> pa.Table:
@@ -42,16 +44,26 @@ def _to_array(name: object, column: Any) -> pa.Array | pa.ChunkedArray:
 
 def to_frame(batches: _native.Batches) -> pd.DataFrame:
     table = pa.RecordBatchReader.from_stream(batches).read_all()
-    frame = pd.DataFrame(dict(enumerate(map(_to_series, table.columns))), copy=False)
-    frame.columns = table.column_names
-    return frame
+    threads = min(pa.cpu_count(), table.num_rows // _ROWS_PER_THREAD)
+    if threads > 1:
+        # pyarrow lets the GIL go. Text is the most work, so it is shared out by rows.
+        step = -(-table.num_rows // threads)
+        with ThreadPoolExecutor(threads) as pool:
+            parts = pool.map(_with_plain_text, [table.slice(first, step) for first in range(0, table.num_rows, step)])
+            columns = list(pool.map(_to_series, pa.concat_tables(parts).columns))
+    else:
+        columns = [_to_series(column) for column in _with_plain_text(table).columns]
+    return pd.DataFrame(dict(zip(table.column_names, columns, strict=True)), copy=False)
+
+
+def _with_plain_text(table: pa.Table) -> pa.Table:
+    columns = [it.cast(pa.large_string()) if pa.types.is_string_view(it.type) else it for it in table.columns]
+    return pa.Table.from_arrays(columns, table.column_names)
 
 
 def _to_series(column: pa.ChunkedArray) -> Any:
     if pa.types.is_decimal(column.type):
         return _from_decimals(column)
-    if pa.types.is_string_view(column.type):
-        return column.cast(pa.large_string()).to_pandas()
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return pd.Series(column.to_pylist(maps_as_pydicts="strict"), dtype=object)
     if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):

@@ -99,7 +99,7 @@ def test_ctrl_c_stops_a_query_and_keeps_the_connection(run_program, statement):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         db, running = evenkeel.connect(threads=2), threading.Event()
         db.register_function("tell", lambda values: running.set() or values, ["BIGINT"], "BIGINT", volatile=True)
-        SIGNAL = "case when range < 5 then tell(range) + 4 else range end"
+        SIGNAL = "case when range % 1000 < 5 then tell(range) + 4 else range end"
         threading.Thread(target=lambda: running.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
         try:
             {statement}

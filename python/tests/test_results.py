@@ -84,7 +84,12 @@ def test_pandas_gets_types_that_lose_nothing(db):
     ]
 
 
-@pytest.mark.parametrize("rows", [3, 20000])
+def test_a_long_pandas_result_keeps_its_order(db):
+    frame = db.sql("select range as i, range::text as t from range(200001)").to_pandas()
+    assert frame["i"].tolist() == frame["t"].astype(int).tolist() == list(range(200001))
+
+
+@pytest.mark.parametrize("rows", [3, 20000, 200001])
 def test_writing_to_a_pandas_result_leaves_the_source_alone(db, rows):
     source = pa.table({"a": range(rows)})
     db.register("t", source)
@@ -101,7 +106,10 @@ def test_writing_to_a_pandas_result_leaves_the_source_alone(db, rows):
         ("select 'x'::int", evenkeel.DataError),
         ("select 'a' collate nocase", evenkeel.NotSupportedError),
         ("from 'no such file.csv'", evenkeel.FileError),
-        ("set memory_limit = '16MiB'; select list(range::varchar) from range(9000000)", evenkeel.OutOfMemoryError),
+        (
+            "set memory_limit = '16MiB'; select list(repeat('x', 1000) || range) from range(50000)",
+            evenkeel.OutOfMemoryError,
+        ),
     ],
 )
 def test_errors_are_typed(db, sql, error):
