@@ -1,7 +1,11 @@
-//! Joins on a key that 70% of the rows share, with adaptivity off and on: `cargo run --release --example hot_key`.
+//! Joins on a key that 70% of the rows share, with splitting off and on: `cargo run --release --example hot_key`.
+//! Given the name of an SVG file, it draws the two timelines there.
 
-use evenkeel::{Engine, Profile, Result};
+use evenkeel::{Engine, Profile};
 
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const RUNS: usize = 5;
 const TABLES: &str = "
     create table users as select range * 1000003 as id, range % 20 as segment from range(500000);
     create table events as
@@ -18,16 +22,25 @@ fn run(engine: &Engine) -> Result<Profile> {
     Ok(rows.profile())
 }
 
+/// The median of a few runs.
+fn measure(engine: &Engine, splits: &str) -> Result<Profile> {
+    engine.set("skew_join", splits)?;
+    let mut profiles = (0..RUNS).map(|_| run(engine)).collect::<Result<Vec<_>>>()?;
+    profiles.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let profile = profiles.swap_remove(RUNS / 2);
+    let tasks = profile.stages.iter().flat_map(|stage| &stage.tasks);
+    let longest = tasks.map(|task| task.cpu_seconds).fold(0.0, f64::max);
+    println!("skew_join = {splits}: {:.0} ms, longest task {:.1} ms", profile.seconds * 1e3, longest * 1e3);
+    profile.decisions.iter().for_each(|decision| println!("  {}: {}", decision.rule, decision.detail));
+    Ok(profile)
+}
+
 fn main() -> Result<()> {
     let engine = Engine::with_settings([("advisory_partition_size", "4MiB")])?;
     engine.sql(TABLES)?;
-    for adaptive in ["false", "true"] {
-        engine.set("adaptive", adaptive)?;
-        let profile = run(&engine)?;
-        let tasks = profile.stages.iter().flat_map(|stage| &stage.tasks);
-        let longest = tasks.map(|task| task.cpu_seconds).fold(0.0, f64::max);
-        println!("adaptive = {adaptive}: {:.0} ms, longest task {:.1} ms", profile.seconds * 1e3, longest * 1e3);
-        profile.decisions.iter().for_each(|decision| println!("  {}: {}", decision.rule, decision.detail));
+    let (whole, split) = (measure(&engine, "false")?, measure(&engine, "true")?);
+    if let Some(path) = std::env::args_os().nth(1) {
+        std::fs::write(path, Profile::timelines_svg(&[("Splitting off", &whole), ("Splitting on", &split)]))?;
     }
     Ok(())
 }

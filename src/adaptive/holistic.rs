@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::coordinator::Coordinator;
 use super::demand::Demand;
-use super::sort::{Dealing, Layout};
+use super::sort::{Dealing, Layout, rows_of};
 use super::stream::{Stream, one_wave};
 use crate::error::Result;
 use crate::expr::{AggregateCall, AggregateFunction, Expr};
@@ -33,6 +33,14 @@ impl Coordinator {
         let stable = calls.iter().any(follows_input);
         let dealing = Dealing { owner: "an aggregate", input, layout, group: group.clone(), keys: Vec::new(), stable };
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, |batch, _| Ok(batch))?;
+        context.note_partitions(dealing.owner, || {
+            let pieces = shares.iter().flat_map(|share| match share {
+                Share::Groups(rows) => vec![rows.clone()],
+                Share::Hot(hot) => hot.rows.clone().pieces(),
+            });
+            let before = shares.iter().map(|share| rows_of(share).bytes() as u64);
+            (before.collect(), pieces.map(|piece| piece.bytes() as u64).collect())
+        });
         let aggregate = Arc::new(StoredAggregate { keys: group, calls, sort });
         let mut wave = Vec::new();
         for share in shares {

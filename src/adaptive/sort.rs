@@ -79,6 +79,13 @@ impl Dealing<'_> {
     }
 }
 
+pub fn rows_of(share: &Share) -> &Shuffle {
+    match share {
+        Share::Groups(rows) => rows,
+        Share::Hot(hot) => &hot.rows,
+    }
+}
+
 impl Coordinator {
     /// Runs `stream` through `thin`, which is given each batch and its lane, into shares; see [`KeyedWriter::finish`].
     pub(super) fn deal(

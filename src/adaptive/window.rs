@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::coordinator::Coordinator;
 use super::demand::Demand;
-use super::sort::{Dealing, Layout};
+use super::sort::{Dealing, Layout, rows_of};
 use super::stream::{Stream, one_wave};
 use crate::error::Result;
 use crate::expr::{AggregateFunction, Expr, FrameUnit, WindowCall, WindowFunction};
@@ -42,7 +42,7 @@ impl Coordinator {
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, move |batch, lane| top.thin(batch, lane))?;
         let can_cut = spec.calls.iter().all(|call| spec.method(call).is_some())
             && wanted.iter().all(|(_, call)| bounds_follow_key(call, window));
-        let mut chains = Vec::new();
+        let (before, mut chains) = (shares.iter().map(|share| rows_of(share).bytes() as u64).collect(), Vec::new());
         for share in shares {
             chains.push(match share {
                 Share::Groups(rows) => Chain::whole(&spec, rows, &context),
@@ -60,6 +60,8 @@ impl Coordinator {
                 }
             });
         }
+        let pieces = chains.iter().flat_map(|chain| &chain.pieces);
+        context.note_partitions(OWNER, || (before, pieces.map(|piece| piece.bytes()).collect()));
         let wave = morsels(chains);
         if wave.is_empty() {
             return Ok(Stream::empty(columns, meter, &context));

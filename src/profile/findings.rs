@@ -50,10 +50,10 @@ fn spilling(profile: &Profile, waits: Waits) -> Option<String> {
     let most = profile.operators().map(|(_, operator)| operator).max_by_key(|operator| operator.bytes_spilled);
     let most = most.filter(|operator| operator.bytes_spilled * 2 > spilled);
     let whose = most.map_or(String::new(), |operator| format!(", mostly for {}", operator.title()));
-    let limit = profile.settings.memory_limit as u64;
+    let (setting, limit) = profile.memory_limit();
     Some(format!(
         "Memory limited it: {} went to disk{whose}, and making room and using files took {} of the tasks' time. \
-         Raising memory_limit from {} to about {} would help, or else a faster disk for temp_dir.",
+         Raising {setting} from {} to about {} would help, or else a faster disk for temp_dir.",
         format_bytes(spilled),
         percent(waits.memory_seconds + waits.io_seconds, profile.tasks().map(running_seconds).sum()),
         format_bytes(limit),

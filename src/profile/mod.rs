@@ -112,6 +112,14 @@ impl Profile {
         self.stages.iter().flat_map(|stage| &stage.tasks)
     }
 
+    /// The setting that bounded the statement's memory, and its value.
+    fn memory_limit(&self) -> (&'static str, u64) {
+        match self.settings.query_memory_limit.filter(|bytes| *bytes < self.settings.memory_limit) {
+            Some(bytes) => ("query_memory_limit", bytes as u64),
+            None => ("memory_limit", self.settings.memory_limit as u64),
+        }
+    }
+
     fn spilled_bytes(&self) -> u64 {
         self.counters.get("bytes_spilled").copied().unwrap_or(0)
     }

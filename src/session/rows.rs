@@ -45,6 +45,8 @@ pub struct Rows {
     ready: Option<Batch>,
     /// The rest of a result that is registered batches as they are.
     untouched: VecDeque<RecordBatch>,
+    /// The profile that EXPLAIN ANALYZE shows.
+    explained: Option<Box<Profile>>,
     /// Seconds from the start of the statement to the end of the result, once it has ended.
     ended_at: Option<f64>,
 }
@@ -73,6 +75,7 @@ impl Rows {
             settings,
             ready: None,
             untouched: VecDeque::new(),
+            explained: None,
             ended_at,
         }
     }
@@ -100,6 +103,11 @@ impl Rows {
             ready: Some(Batch::new((0..N).map(column).collect(), rows.len())),
             ..Self::new(kind, fields, context, None)
         }
+    }
+
+    pub(super) fn explaining(mut self, profile: Profile) -> Self {
+        self.explained = Some(Box::new(profile));
+        self
     }
 
     /// Whether the statement was a query, an EXPLAIN or a command.
@@ -135,6 +143,9 @@ impl Rows {
 
     /// What the statement has done so far; all of it, once the result has been read to its end.
     pub fn profile(&self) -> Profile {
+        if let Some(profile) = &self.explained {
+            return Profile::clone(profile);
+        }
         let Ok(Work { running, context }) = self.work.get() else { return Profile::default() };
         let seconds = self.ended_at.unwrap_or_else(|| context.seconds());
         match running {

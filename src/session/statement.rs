@@ -20,10 +20,14 @@ pub fn run(state: &State, statement: Statement, planner: Planner) -> Result<Rows
         Statement::Query(query) => {
             return Ok(Rows::of_query(query.fields(), context, Running::prepare(query.plan, planner)?));
         }
-        Statement::Explain { analyze, json, statement } => {
-            let text =
-                if analyze { analyzed(state, *statement, planner, json) } else { planned(*statement, planner, json) };
-            return Ok(Rows::of_texts(ResultKind::Explain, context, ["plan"], &[[text?]]));
+        Statement::Explain { analyze: true, json, statement } => return analyzed(state, *statement, planner, json),
+        Statement::Explain { json, statement, .. } => {
+            return Ok(Rows::of_texts(
+                ResultKind::Explain,
+                context,
+                ["plan"],
+                &[[planned(*statement, planner, json)?]],
+            ));
         }
         Statement::ShowSetting { name } => {
             let setting = Setting::named(&name)?;
@@ -69,15 +73,16 @@ fn planned(statement: Statement, planner: Planner, json: bool) -> Result<String>
     Ok(if json { serde_json::json!({ "initial_plan": plan }).to_string() } else { unfinished_plan(&plan) })
 }
 
-fn analyzed(state: &State, statement: Statement, planner: Planner, json: bool) -> Result<String> {
+fn analyzed(state: &State, statement: Statement, planner: Planner, json: bool) -> Result<Rows> {
+    let context = Arc::clone(&planner.context);
     let mut rows = run(state, statement, planner)?;
     rows.drain()?;
     let profile = rows.profile();
-    if json {
-        serde_json::to_string(&profile).map_err(|cause| error!(Internal, "{cause}"))
-    } else {
-        Ok(profile.to_string())
-    }
+    let text = match json {
+        true => serde_json::to_string(&profile).map_err(|cause| error!(Internal, "{cause}"))?,
+        false => profile.to_string(),
+    };
+    Ok(Rows::of_texts(ResultKind::Explain, context, ["plan"], &[[text]]).explaining(profile))
 }
 
 fn all_settings(context: Arc<Context>) -> Rows {

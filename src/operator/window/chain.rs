@@ -32,6 +32,13 @@ pub struct Piece {
     pub peers: Option<Range<i64>>,
 }
 
+impl Piece {
+    /// About the bytes of its part of the rows.
+    pub fn bytes(&self) -> u64 {
+        (self.rows.bytes() as f64 * self.within.len() as f64 / self.rows.rows().max(1) as f64) as u64
+    }
+}
+
 /// A set of rows that can be counted and numbered across pieces.
 #[derive(Clone, PartialEq)]
 pub enum Marks {

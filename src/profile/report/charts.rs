@@ -20,7 +20,8 @@ impl Display for MemoryChart<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         const HEIGHT: usize = 120;
         let (profile, spilled) = (self.0, self.0.spilled_bytes() as f64);
-        let (peak, limit) = (profile.peak_memory_bytes as f64, profile.settings.memory_limit as f64);
+        let (setting, limit) = profile.memory_limit();
+        let (peak, limit) = (profile.peak_memory_bytes as f64, limit as f64);
         let shows_limit = spilled > 0.0 || limit < peak * 2.0;
         let top = peak.max(spilled).max(if shows_limit { limit } else { 1.0 });
         let y = |bytes: f64| HEIGHT as f64 * (1.0 - bytes / top);
@@ -47,7 +48,7 @@ impl Display for MemoryChart<'_> {
         write!(f, "</svg>")?;
         if shows_limit {
             write!(f, r#"<line class="limit" x2="100%" y1="{0:.1}" y2="{0:.1}"/>"#, y(limit))?;
-            write!(f, r#"<text x="4" y="{:.1}">memory_limit {}</text>"#, y(limit) - 5.0, format_bytes(limit as u64))?;
+            write!(f, r#"<text x="4" y="{:.1}">{setting} {}</text>"#, y(limit) - 5.0, format_bytes(limit as u64))?;
         }
         write!(f, "{}</svg>", Axis { seconds: profile.seconds, y: HEIGHT })
     }

@@ -238,7 +238,7 @@ impl Reservation {
             let (account, less) = (&self.account, self.bytes - bytes);
             // First, so that no peak counts these bytes and also those that take their place.
             self.cost.released(less);
-            account.note(account.used.fetch_sub(less, Relaxed) - less);
+            account.note((account.used.fetch_sub(less, Relaxed) - less).min(account.peak.load(Relaxed)));
             account.pool.release(self.consumer, less);
             self.bytes = bytes;
         }
