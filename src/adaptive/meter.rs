@@ -79,7 +79,11 @@ impl Meter {
     }
 
     fn named(self) -> Arc<Self> {
-        self.cost.name(|| self.title());
+        self.cost.name(|| match self.children.is_empty() {
+            true => self.title(),
+            // The start of its detail tells one join of a stage from the next.
+            false => format!("{} {}", self.name, &self.detail[..self.detail.floor_char_boundary(60)]).trim_end().into(),
+        });
         Arc::new(self)
     }
 

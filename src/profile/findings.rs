@@ -12,6 +12,8 @@ use crate::settings::Settings;
 const NOTABLE_SHARE: f64 = 0.15;
 /// With a cause of this share, processor time is not the limit.
 const LIMITING_SHARE: f64 = 0.25;
+/// Files need more, since copying from the page cache is work for the processor too.
+const LIMITING_IO_SHARE: f64 = 0.5;
 const SHORT_SECONDS: f64 = 0.002;
 const MOST_CAUSES: usize = 3;
 
@@ -34,12 +36,30 @@ pub fn of(profile: &Profile) -> Vec<String> {
     let io = spill.is_none().then(|| files(profile, waits));
     let others = [queued(profile), serial(profile), locks(profile, waits), descheduled(profile, waits)];
     let is_notable = |cause: &Cause| cause.seconds >= profile.seconds * NOTABLE_SHARE;
-    let mut causes: Vec<_> = others.into_iter().chain(io).chain(straggler(profile)).filter(is_notable).collect();
+    let straggler = straggler(profile).filter(is_notable);
+    let skew = evened_out(profile).filter(|_| straggler.is_none() && profile.workers > 1);
+    let mut causes: Vec<_> = others.into_iter().chain(straggler).filter(is_notable).collect();
+    let is_limited = causes.iter().any(|cause| cause.seconds >= profile.seconds * LIMITING_SHARE)
+        || io.as_ref().is_some_and(|cause| cause.seconds >= profile.seconds * LIMITING_IO_SHARE);
+    causes.extend(io.filter(is_notable));
     causes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    let is_limited = spill.is_some() || causes.first().is_some_and(|it| it.seconds >= profile.seconds * LIMITING_SHARE);
     let first = spill.or_else(|| (!is_limited).then(|| computing(profile)));
     let causes = first.into_iter().chain(causes.into_iter().map(|cause| cause.text));
-    std::iter::once(opening).chain(causes.take(MOST_CAUSES)).collect()
+    std::iter::once(opening).chain(causes.take(MOST_CAUSES)).chain(skew).collect()
+}
+
+/// Says that the data was skewed, if that held no worker up.
+fn evened_out(profile: &Profile) -> Option<String> {
+    let count = |rule| profile.decisions.iter().filter(|decision| decision.rule == rule).count();
+    let found = match (count("hot_key"), count("skew_split")) {
+        (0, 0) => return None,
+        (keys, 0) => format!("found {}", counted(keys, "hot key")),
+        (0, splits) => format!("split {}", counted(splits, "skewed partition")),
+        (keys, splits) => {
+            format!("found {} and split {}", counted(keys, "hot key"), counted(splits, "skewed partition"))
+        }
+    };
+    Some(format!("The engine {found}, and no one task held it up."))
 }
 
 fn spilling(profile: &Profile, waits: Waits) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use pprof::flamegraph::color::{BackgroundColor, BasicPalette, Color, Palette, PaletteMap};
+use pprof::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use pprof::flamegraph::{Options, from_lines};
 use pprof::protos::Message;
 use pprof::{Frames, Report, Symbol};
@@ -15,17 +15,9 @@ use crate::runtime::{Labels, Level};
 const STAGE: &str = "[stage: ";
 const OPERATOR: &str = "[operator: ";
 const NO_STAGE: &str = "[stage: none, such as planning or reading results]";
-/// The frames of wrappers that only pass a call on.
-const PLUMBING: [&str; 8] = [
-    "std::panic",
-    "std::rt::",
-    "std::sys::backtrace::",
-    "core::ops::function::",
-    "scoped_tls::",
-    "stacker::",
-    "psm::",
-    "evenkeel::runtime::cost::",
-];
+/// Crates whose frames mostly pass a call on. They are shown only where a sample ends in them.
+const PLUMBING: [&str; 7] =
+    ["std::", "core::", "alloc::", "scoped_tls::", "stacker::", "psm::", "evenkeel::runtime::cost::"];
 
 /// What a [`Sampler`](crate::Sampler) saw: stacks that start with their stage and operator.
 #[derive(Clone, Debug)]
@@ -64,8 +56,8 @@ impl Flamegraph {
         for (stack, count) in self.stacks() {
             // A semicolon would end the frame.
             let frames: Vec<_> = stack.iter().map(|frame| one_line(frame).replace(';', ",")).collect();
-            for (frame, colour) in frames.iter().filter_map(|frame| Some((frame, group_colour(frame)?))) {
-                colours.insert(frame, colour);
+            for frame in &frames {
+                colours.insert(frame, colour(frame));
             }
             lines.push(format!("{} {count}", frames.join(";")));
         }
@@ -79,7 +71,8 @@ impl Flamegraph {
             subtitle += ": repeat the work to see it";
         }
         (options.title, options.subtitle) = (one_line(title), Some(subtitle));
-        (options.colors, options.bgcolors) = (Palette::Basic(BasicPalette::Orange), Some(BackgroundColor::Grey));
+        colours.insert("", Color::new(205, 210, 218));
+        options.bgcolors = Some(BackgroundColor::Flat(Color::new(250, 250, 252)));
         (options.deterministic, options.palette_map) = (true, Some(&mut colours));
         let mut svg = Vec::new();
         from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)
@@ -117,13 +110,22 @@ fn regrouped(names: &[&str], labels: &Labels) -> Vec<String> {
     let operator = labels.innermost(Level::Operator, names).map(|name| format!("{OPERATOR}{name}]"));
     let inside = names.iter().rposition(|name| Labels::is_frame(name)).map(|last| last + 1);
     let first = inside.or_else(|| names.iter().position(|name| name.contains("evenkeel::"))).unwrap_or(0);
-    let shown = names[first..].iter().filter(|name| !PLUMBING.iter().any(|start| name.starts_with(start)));
-    std::iter::once(stage).chain(operator).chain(shown.map(|name| name.replace("evenkeel::", ""))).collect()
+    let is_plumbing = |name: &str| PLUMBING.iter().any(|start| name.trim_start_matches('<').starts_with(start));
+    let shown = names.iter().enumerate().skip(first).filter(|(at, name)| at + 1 == names.len() || !is_plumbing(name));
+    std::iter::once(stage).chain(operator).chain(shown.map(|(_, name)| name.replace("evenkeel::", ""))).collect()
 }
 
-fn group_colour(frame: &str) -> Option<Color> {
-    let groups = [(STAGE, Color::new(140, 180, 235)), (OPERATOR, Color::new(140, 210, 185))];
-    groups.into_iter().find_map(|(start, colour)| frame.starts_with(start).then_some(colour))
+/// Stages are blue and operators green. Functions are warm, and those of one top module alike.
+fn colour(frame: &str) -> Color {
+    if frame.starts_with(STAGE) {
+        return Color::new(150, 188, 238);
+    }
+    if frame.starts_with(OPERATOR) {
+        return Color::new(150, 215, 190);
+    }
+    let module = frame.trim_start_matches('<').split("::").next().unwrap_or(frame);
+    let shade = |text: &str, shades: u32| (crc32fast::hash(text.as_bytes()) % shades) as u8;
+    Color::new(250, 160 + shade(module, 60) + shade(frame, 14), 105 + shade(frame, 30))
 }
 
 fn one_line(text: &str) -> String {

@@ -84,7 +84,7 @@ fn write_bars(f: &mut Formatter<'_>, title: &str, noun: &str, sizes: &[u64], top
     let groups = sizes.chunks(sizes.len().div_ceil(MOST_BARS).max(1));
     let places = groups.len().max(12) as f64;
     for (place, size) in groups.filter_map(|group| group.iter().copied().max()).enumerate() {
-        let height = (BARS_HEIGHT * size as f64 / top.max(1) as f64).max(size.min(1) as f64);
+        let height = (BARS_HEIGHT * (size as f64 / top.max(1) as f64).sqrt()).max(size.min(1) as f64);
         let (x, width, y) = (Share(place as f64, places), Share(0.82, places), BARS_HEIGHT - height);
         let colour = usize::from(size > median * OUTSTANDING && size * 2 > top);
         write!(f, r#"<rect class="c{colour}" x="{x}" y="{y:.1}" width="{width}" height="{height:.1}">"#)?;

@@ -32,8 +32,8 @@ impl Display for Page<'_> {
         let about = "Each box is a task, in the colour of its stage; point at one for its times. Gaps are idle time.";
         section(f, "Timeline", about, |f| write_timeline(f, profile, &legend))?;
         let about = match profile.partitions.is_empty() {
-            true => "No rows were partitioned.",
-            false => "As they were written, and as tasks read them after splitting and coalescing, on one scale.",
+            true => "No rows were partitioned by a key.",
+            false => "As they were written, and as tasks read them. Heights follow the square root of the size.",
         };
         section(f, "Partitions", about, |f| charts::write_partitions(f, &profile.partitions))?;
         let (hot_keys, others): (Vec<_>, Vec<_>) = profile.decisions.iter().partition(|it| it.rule == "hot_key");

@@ -14,6 +14,8 @@ use crate::settings::{SETTINGS, Settings};
 const MOST_STAGES: usize = 40;
 const MOST_OPERATORS: usize = 1000;
 const MOST_DECISIONS: usize = 100;
+/// A shorter time would be written as zero.
+const LEAST_SECONDS: f64 = 5e-6;
 const MOST_INDENT: usize = 24;
 /// An estimate that is this many times too small is marked. Runtime filters make many too large, harmlessly.
 const MISJUDGED: f64 = 10.0;
@@ -81,7 +83,9 @@ pub fn write_stages(f: &mut Formatter<'_>, profile: &Profile, legend: &Legend) -
         write!(f, r#"<tr><td><i class="swatch c{}"></i>{}</td>"#, legend.colour(name), Text(name))?;
         write_cell(f, Some(grouped(spread.stage.tasks.len() as u64)))?;
         write_bar_cell(f, elapsed, most)?;
-        times.into_iter().try_for_each(|seconds| write_cell(f, (seconds > 0.0).then(|| duration(seconds))))?;
+        times
+            .into_iter()
+            .try_for_each(|seconds| write_cell(f, (seconds >= LEAST_SECONDS).then(|| duration(seconds))))?;
         write!(f, "</tr>")?;
     }
     write!(f, "</table></div>")?;

@@ -59,7 +59,7 @@ struct Span<'a> {
 }
 
 pub struct Timeline<'a> {
-    /// The workers, and then the caller's thread if it ran tasks.
+    /// The workers, and then the caller's thread if its tasks took long enough to show.
     lanes: Vec<Vec<Span<'a>>>,
     workers: usize,
     legend: &'a Legend<'a>,
@@ -77,7 +77,8 @@ impl<'a> Timeline<'a> {
                 lanes[if task.on_caller { profile.workers } else { it.worker }].push(span);
             }
         }
-        lanes.pop_if(|caller| caller.is_empty());
+        // A lane with nothing to see would look like an idle worker.
+        lanes.pop_if(|caller| caller.iter().map(|span| span.longest).sum::<f64>() <= seconds / 200.0);
         let narrowest = seconds * lanes.len() as f64 / MOST_BOXES as f64;
         if lanes.iter().map(Vec::len).sum::<usize>() > MOST_BOXES {
             lanes.iter_mut().for_each(|lane| merge_narrow(lane, narrowest));
@@ -86,7 +87,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn lane_height(&self) -> usize {
-        (480 / self.lanes.len()).clamp(4, 30)
+        (480 / self.lanes.len().max(1)).clamp(4, 30)
     }
 
     pub fn height(&self) -> usize {
