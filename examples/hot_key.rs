@@ -14,7 +14,8 @@ const TABLES: &str = "
 
 // The hint stands in for a build side that is too large to broadcast.
 const QUERY: &str = "
-    select /*+ SHUFFLE_HASH(users) */ segment, max(page) from events join users on user_id = id group by segment";
+    select /*+ SHUFFLE_HASH(users) */ segment, max(md5(page || segment))
+    from events join users on user_id = id group by segment";
 
 fn run(engine: &Engine) -> Result<Profile> {
     let mut rows = engine.sql(QUERY)?;
@@ -23,14 +24,14 @@ fn run(engine: &Engine) -> Result<Profile> {
 }
 
 /// The median of a few runs.
-fn measure(engine: &Engine, splits: &str) -> Result<Profile> {
-    engine.set("skew_join", splits)?;
+fn measure(engine: &Engine, adaptive: &str) -> Result<Profile> {
+    engine.set("adaptive", adaptive)?;
     let mut profiles = (0..RUNS).map(|_| run(engine)).collect::<Result<Vec<_>>>()?;
     profiles.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     let profile = profiles.swap_remove(RUNS / 2);
     let tasks = profile.stages.iter().flat_map(|stage| &stage.tasks);
     let longest = tasks.map(|task| task.cpu_seconds).fold(0.0, f64::max);
-    println!("skew_join = {splits}: {:.0} ms, longest task {:.1} ms", profile.seconds * 1e3, longest * 1e3);
+    println!("adaptive = {adaptive}: {:.0} ms, longest task {:.1} ms", profile.seconds * 1e3, longest * 1e3);
     profile.decisions.iter().for_each(|decision| println!("  {}: {}", decision.rule, decision.detail));
     Ok(profile)
 }
@@ -40,7 +41,10 @@ fn main() -> Result<()> {
     engine.sql(TABLES)?;
     let (whole, split) = (measure(&engine, "false")?, measure(&engine, "true")?);
     if let Some(path) = std::env::args_os().nth(1) {
-        std::fs::write(path, Profile::timelines_svg(&[("Splitting off", &whole), ("Splitting on", &split)]))?;
+        std::fs::write(
+            path,
+            Profile::timelines_svg(&[("Splitting off (adaptive = false)", &whole), ("Splitting on", &split)]),
+        )?;
     }
     Ok(())
 }
