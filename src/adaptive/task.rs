@@ -87,11 +87,14 @@ impl Tally {
         }
     }
 
-    /// Charges `part` the time since the last lap.
+    /// Charges `part` the time since the last lap, unless its rows go on to more work for the same operator.
     fn lap(&mut self, part: usize, rows: usize) {
         if let Some((all_rows, time)) = self.parts.get_mut(part) {
-            let now = Instant::now();
-            (*all_rows, *time, self.clock) = (*all_rows + rows, *time + (now - self.clock), now);
+            *all_rows += rows;
+            if rows == 0 || !self.pipeline.charge(part).cost.is_same(&self.pipeline.charge(part + 1).cost) {
+                let now = Instant::now();
+                (*time, self.clock) = (*time + (now - self.clock), now);
+            }
         }
     }
 
@@ -132,6 +135,13 @@ impl PipelineTask {
         Self { lanes, pipeline, feeds: vec![Feed { morsel, entry: 0 }], pushed: 0, tally }
     }
 
+    /// Drops the feeds after the first `kept`. A morsel may hand in its counts only then.
+    fn end_feeds(&mut self, kept: usize) {
+        for feed in self.feeds.drain(kept..) {
+            self.pipeline.charge(feed.entry).cost.enter(|| drop(feed));
+        }
+    }
+
     fn push_through(&mut self, mut batch: Batch, entry: usize) -> Result<()> {
         for (index, (operator, charge)) in self.pipeline.operators.iter().enumerate().skip(entry) {
             if batch.rows() == 0 {
@@ -157,12 +167,18 @@ impl PipelineTask {
     }
 }
 
+impl Drop for PipelineTask {
+    fn drop(&mut self) {
+        self.end_feeds(0);
+    }
+}
+
 impl Task for PipelineTask {
     fn step(&mut self) -> Result<Step> {
         match self.pipeline.sink.appetite(self.lanes.start) {
             Appetite::More => {}
             Appetite::Later(ticket) => return Ok(Step::Wait(ticket)),
-            Appetite::Enough => self.feeds.clear(),
+            Appetite::Enough => self.end_feeds(0),
         }
         let Some(feed) = self.feeds.last_mut() else {
             self.pipeline.sink.close(self.lanes.clone());
@@ -174,7 +190,7 @@ impl Task for PipelineTask {
         self.tally.lap(entry, batch.as_ref().map_or(0, Batch::rows));
         match batch {
             Some(batch) => self.push_through(batch, entry)?,
-            None => drop(self.feeds.pop()),
+            None => self.end_feeds(self.feeds.len() - 1),
         }
         Ok(Step::More)
     }

@@ -14,11 +14,14 @@ scoped_tls::scoped_thread_local!(static CURRENT: Cost);
 
 /// A handle on one operator's totals. The default one measures nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Cost(Option<Arc<Totals>>);
+pub struct Cost {
+    totals: Option<Arc<Totals>>,
+    /// Not among the totals, whose cache line other workers write, since it is read for every batch.
+    label: Label,
+}
 
 #[derive(Debug, Default)]
 struct Totals {
-    label: Label,
     nanos: AtomicU64,
     bytes: AtomicUsize,
     peak_bytes: AtomicUsize,
@@ -27,7 +30,7 @@ struct Totals {
 
 impl Cost {
     pub fn new(is_metered: bool) -> Self {
-        Self(is_metered.then(|| Arc::new(Totals { label: Label::new(), ..Totals::default() })))
+        if is_metered { Self { totals: Some(Arc::default()), label: Label::new() } } else { Self::default() }
     }
 
     /// That of the operator that this thread works for.
@@ -47,23 +50,22 @@ impl Cost {
     }
 
     pub fn is_metered(&self) -> bool {
-        self.0.is_some()
+        self.totals.is_some()
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.totals.as_ref().map(Arc::as_ptr) == other.totals.as_ref().map(Arc::as_ptr)
     }
 
     /// Gives the operator its name in flamegraphs.
     pub fn name(&self, name: impl FnOnce() -> String) {
-        if let Some(totals) = &self.0 {
-            totals.label.name(Level::Operator, name);
-        }
+        self.label.name(Level::Operator, name);
     }
 
     /// Makes this operator the current one during `work`.
     #[inline]
     pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        match &self.0 {
-            Some(totals) => CURRENT.set(self, || totals.label.around(work)),
-            None => work(),
-        }
+        if self.is_metered() { CURRENT.set(self, || self.label.around(work)) } else { work() }
     }
 
     /// The same, and charges it the time.
@@ -75,38 +77,41 @@ impl Cost {
     }
 
     pub fn add_time(&self, time: Duration) {
-        if let Some(totals) = &self.0 {
+        if let Some(totals) = &self.totals {
             totals.nanos.fetch_add(time.as_nanos() as u64, Relaxed);
         }
     }
 
     pub fn count(&self, counter: Counter, amount: u64) {
-        if let Some(totals) = &self.0 {
+        if let Some(totals) = &self.totals {
             totals.counters.add_here(counter, amount);
         }
     }
 
     pub(super) fn reserved(&self, bytes: usize) {
-        if let Some(totals) = &self.0 {
-            totals.peak_bytes.fetch_max(totals.bytes.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        if let Some(totals) = &self.totals {
+            let held = totals.bytes.fetch_add(bytes, Relaxed) + bytes;
+            if held > totals.peak_bytes.load(Relaxed) {
+                totals.peak_bytes.fetch_max(held, Relaxed);
+            }
         }
     }
 
     pub(super) fn released(&self, bytes: usize) {
-        if let Some(totals) = &self.0 {
+        if let Some(totals) = &self.totals {
             totals.bytes.fetch_sub(bytes, Relaxed);
         }
     }
 
     pub fn seconds(&self) -> f64 {
-        self.0.as_ref().map_or(0.0, |totals| totals.nanos.load(Relaxed) as f64 / 1e9)
+        self.totals.as_ref().map_or(0.0, |totals| totals.nanos.load(Relaxed) as f64 / 1e9)
     }
 
     pub fn peak_bytes(&self) -> usize {
-        self.0.as_ref().map_or(0, |totals| totals.peak_bytes.load(Relaxed))
+        self.totals.as_ref().map_or(0, |totals| totals.peak_bytes.load(Relaxed))
     }
 
     pub fn counted(&self, counter: Counter) -> u64 {
-        self.0.as_ref().map_or(0, |totals| totals.counters.get(counter))
+        self.totals.as_ref().map_or(0, |totals| totals.counters.get(counter))
     }
 }

@@ -3,6 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crossbeam::utils::CachePadded;
+
+use super::{Cost, this_thread};
+
 macro_rules! counters {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)+) => {
         /// Something that is counted.
@@ -62,19 +66,22 @@ counters! {
     SortsNarrowed = "sorts_narrowed",
 }
 
-/// A handle on one statement's counts. All workers share them, so add once per batch or task, not per row.
+type Counts = CachePadded<[AtomicU64; NAMES.len()]>;
+
+/// A handle on one statement's counts. Add once per batch or task, not per row.
 #[derive(Clone, Debug)]
-pub struct Counters(Option<Arc<[AtomicU64; NAMES.len()]>>);
+pub struct Counters(Arc<[Counts]>);
 
 impl Default for Counters {
     fn default() -> Self {
-        Self::new(true)
+        Self::new(1)
     }
 }
 
 impl Counters {
-    pub fn new(is_metered: bool) -> Self {
-        Self(is_metered.then(|| Arc::new([const { AtomicU64::new(0) }; NAMES.len()])))
+    /// With a copy for each worker, none waits for another's cache line. With no copies, nothing is counted.
+    pub fn new(copies: usize) -> Self {
+        Self((0..copies).map(|_| CachePadded::new([const { AtomicU64::new(0) }; NAMES.len()])).collect())
     }
 
     /// What a scan leaves out is counted for the current operator as well.
@@ -83,25 +90,27 @@ impl Counters {
         use Counter::{FilesPruned, PageRowsPruned, RowGroupsPruned, ScanRowsFiltered};
         self.add_here(counter, amount);
         if matches!(counter, FilesPruned | RowGroupsPruned | PageRowsPruned | ScanRowsFiltered) {
-            super::Cost::count_for_current(counter, amount);
+            Cost::count_for_current(counter, amount);
         }
     }
 
     pub(super) fn add_here(&self, counter: Counter, amount: u64) {
-        if let Some(counts) = &self.0 {
+        let own = this_thread::worker().and_then(|worker| self.0.get(worker)).or(self.0.first());
+        if let Some(counts) = own.filter(|_| amount > 0) {
             counts[counter as usize].fetch_add(amount, Relaxed);
         }
     }
 
     pub fn get(&self, counter: Counter) -> u64 {
-        self.0.as_ref().map_or(0, |counts| counts[counter as usize].load(Relaxed))
+        self.sum(counter as usize)
     }
 
     /// Every counter's name and value.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        NAMES
-            .iter()
-            .zip(self.0.iter().flat_map(|counts| counts.iter()))
-            .map(|(name, count)| (*name, count.load(Relaxed)))
+        NAMES.iter().enumerate().map(|(place, name)| (*name, self.sum(place)))
+    }
+
+    fn sum(&self, place: usize) -> u64 {
+        self.0.iter().map(|counts| counts[place].load(Relaxed)).sum()
     }
 }

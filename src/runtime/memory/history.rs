@@ -1,14 +1,22 @@
-//! A statement's reserved and spilled bytes over time, in a bounded number of samples that keep every peak.
+//! A statement's reserved and spilled bytes over time, in a bounded number of samples that keep the peaks.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 use serde::Serialize;
 
 const MOST_SAMPLES: usize = 512;
-/// A smaller change than this, or than a 64th of what is reserved, does not even read the clock.
-const LEAST_CHANGE: usize = 64 << 10;
+/// Buffers come and go all the time, so only one change in so many is sampled, unless it is large or sets a peak.
+const CHANGES_PER_SAMPLE: u32 = 64;
+const LARGE_CHANGE: usize = 4 << 20;
+const LEAST_RISE: usize = 16 << 10;
+
+thread_local! {
+    static CHANGES: Cell<u32> = const { Cell::new(0) };
+}
 
 /// The statement's memory from one moment until the next sample.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -26,24 +34,31 @@ pub struct MemorySample {
 
 pub(super) struct History {
     started: Instant,
-    last_bytes: AtomicUsize,
+    /// The bytes of the last sample, and of the highest.
+    sampled: CachePadded<[AtomicUsize; 2]>,
     /// With the seconds that a sample spans.
     samples: Mutex<(Vec<MemorySample>, f64)>,
 }
 
 impl History {
     pub fn new(started: Instant) -> Self {
-        Self { started, last_bytes: 0.into(), samples: Mutex::default() }
+        Self { started, sampled: CachePadded::default(), samples: Mutex::default() }
     }
 
     pub fn note(&self, bytes: usize, spilled_bytes: impl FnOnce() -> u64) {
-        if bytes.abs_diff(self.last_bytes.load(Relaxed)) < LEAST_CHANGE.max(bytes / 64) {
+        let [last, highest] = self.sampled.each_ref().map(|bytes| bytes.load(Relaxed));
+        let is_due = CHANGES.replace(CHANGES.get().wrapping_add(1)).is_multiple_of(CHANGES_PER_SAMPLE);
+        if !is_due
+            && bytes.abs_diff(last) < LARGE_CHANGE.max(bytes / 32)
+            && bytes < highest + LEAST_RISE.max(highest / 64)
+        {
             return;
         }
         // Whoever holds the lock is noting much the same.
         let Some(mut guard) = self.samples.try_lock() else { return };
         let ((samples, span), seconds) = (&mut *guard, self.started.elapsed().as_secs_f64());
-        self.last_bytes.store(bytes, Relaxed);
+        self.sampled[0].store(bytes, Relaxed);
+        self.sampled[1].fetch_max(bytes, Relaxed);
         samples.push(MemorySample { seconds, bytes, peak_bytes: bytes, spilled_bytes: spilled_bytes() });
         if samples.len() > MOST_SAMPLES {
             *span = 2.0 * seconds / MOST_SAMPLES as f64;
@@ -78,10 +93,10 @@ mod tests {
     fn samples_are_bounded_and_keep_the_peak_and_the_last_level() {
         let history = History::new(Instant::now());
         (1..100_000).for_each(|turn| history.note(if turn == 777 { 900 << 20 } else { (turn % 3) << 20 }, || 0));
-        history.note(5 << 20, || 42);
+        history.note(50 << 20, || 42);
         let samples = history.samples();
         assert!(samples.len() <= MOST_SAMPLES);
         assert_eq!(samples.iter().map(|sample| sample.peak_bytes).max(), Some(900 << 20));
-        assert_eq!(samples.last().map(|last| (last.bytes, last.spilled_bytes)), Some((5 << 20, 42)));
+        assert_eq!(samples.last().map(|last| (last.bytes, last.spilled_bytes)), Some((50 << 20, 42)));
     }
 }
