@@ -22,6 +22,8 @@ __all__ = ["map_partitions"]
 
 # The rest of a task's memory is for the interpreter, pyarrow and the batches on their way to and from Spark.
 _ENGINE_SHARE = 0.5
+# In local mode no container holds a task to the overhead, which many cores would cut very small.
+_LEAST_LOCAL_BYTES = 64 << 20
 _EXECUTOR_KEYS = (
     "spark.executor.cores",
     "spark.executor.memory",
@@ -96,15 +98,21 @@ def _task_settings(executor: Mapping[str, str], cpus: int) -> dict[str, Setting]
         _bytes(executor.get("spark.executor.memory", "1g")) * factor,
     )
     tasks = max(1, _executor_cores(executor) // cpus)
-    settings: dict[str, Setting] = {"threads": cpus, "memory_limit": int(outside_heap * _ENGINE_SHARE / tasks)}
+    least = _LEAST_LOCAL_BYTES if _is_local(executor) and not stated else 0
+    memory_limit = max(least, int(outside_heap * _ENGINE_SHARE / tasks))
+    settings: dict[str, Setting] = {"threads": cpus, "memory_limit": memory_limit}
     if folders := os.environ.get("SPARK_LOCAL_DIRS"):
         settings["temp_dir"] = folders.split(",")[0]
     return settings
 
 
+def _is_local(executor: Mapping[str, str]) -> bool:
+    return executor.get("spark.master", "").partition("[")[0] == "local"
+
+
 def _executor_cores(executor: Mapping[str, str]) -> int:
     master = executor.get("spark.master", "")
-    if master == "local" or master.startswith("local["):
+    if _is_local(executor):
         cores = master[len("local[") : -1].partition(",")[0] or "1"
     else:
         cores = executor.get("spark.executor.cores", "1" if master.startswith(("yarn", "k8s")) else "*")

@@ -55,6 +55,7 @@ def test_bad_sql_fails_on_the_driver(spark):
     [
         ({"spark.master": "local"}, 1, 192 * MIB),
         ({"spark.master": "local[4, 2]"}, 2, 96 * MIB),
+        ({"spark.master": "local[64]"}, 1, 64 * MIB),
         ({"spark.master": "yarn", "spark.executor.memory": "40g", "spark.executor.cores": "8"}, 2, 512 * MIB),
         ({"spark.master": "yarn", "spark.executor.memoryOverhead": "2048"}, 1, 1024 * MIB),
         ({"spark.executor.pyspark.memory": "8GB", "spark.executor.cores": "4"}, 1, 1024 * MIB),

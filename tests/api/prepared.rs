@@ -134,3 +134,11 @@ fn a_kept_plan_lets_go_of_a_dropped_table() {
     assert!(engine.deregister("PEOPLE").unwrap() && !engine.deregister("people").unwrap());
     assert_eq!(column.strong_count(), 0);
 }
+
+#[test]
+fn the_profile_holds_the_text() {
+    let prepared = engine().prepare("select 41 + ?").unwrap();
+    let mut rows = prepared.bind(1).run().unwrap();
+    rows.by_ref().for_each(drop);
+    assert_eq!(rows.profile().sql, "select 41 + ?");
+}
