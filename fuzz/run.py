@@ -19,7 +19,18 @@ WORK = Path(os.environ.get("FUZZ_DIR", FUZZ / "work")).resolve()
 PROGRAM, LOG = WORK / "targets", WORK / "log.tsv"
 
 # Each target's share of the time.
-SHARES = {"snappy": 1, "zstd": 2, "hybrid": 1, "pages": 1, "parquet": 6, "csv": 2, "json": 2, "ipc": 2, "casts": 2, "sql": 5}
+SHARES = {
+    "snappy": 1,
+    "zstd": 2,
+    "hybrid": 1,
+    "pages": 1,
+    "parquet": 6,
+    "csv": 2,
+    "json": 2,
+    "ipc": 2,
+    "casts": 2,
+    "sql": 5,
+}
 SANITIZER = "-Zsanitizer=address --cfg fuzzing -Cdebug-assertions -Coverflow-checks -Cforce-frame-pointers"
 COVERAGE = (
     "-Copt-level=1 -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3"

@@ -37,6 +37,16 @@ def test_polars_needs_no_pyarrow(run_program):
     )
 
 
+def test_a_capped_address_space_is_enough(run_program):
+    program = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+        import evenkeel
+        print(evenkeel.connect(threads=1).sql("select count(distinct range) from range(100000)").fetchone()[0])
+    """
+    assert run_program(program) == "100000"
+
+
 def test_the_gil_is_free_during_a_query_and_another_thread_can_stop_it(db):
     result = db.sql(ENDLESS)
     with ThreadPoolExecutor(1) as pool:

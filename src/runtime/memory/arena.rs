@@ -17,6 +17,8 @@ pub const PAGE: usize = 4 << 10;
 pub const HUGE_PAGE: usize = 2 << 20;
 /// Address space mapped at a time. It costs nothing until touched.
 const MAP_BYTES: usize = 1 << 30;
+/// The same in a process whose address space is capped, as Spark caps that of its Python workers.
+const CAPPED_MAP_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Arena {
@@ -105,7 +107,7 @@ impl Arena {
 
 impl Space {
     fn map_more(&mut self, bytes: usize) -> io::Result<Range<usize>> {
-        let usable = bytes.next_multiple_of(HUGE_PAGE).max(MAP_BYTES);
+        let usable = bytes.next_multiple_of(HUGE_PAGE).max(map_bytes());
         // The spare huge page allows aligning the start, and keeps the ranges of two maps from ever touching.
         let map = MmapRaw::from(MmapOptions::new().len(usable + HUGE_PAGE).no_reserve_swap().map_anon()?);
         // A kernel without huge pages refuses the advice, and small pages work too.
@@ -116,6 +118,13 @@ impl Space {
         self.free.insert(start..start + usable);
         Ok(start..start + usable)
     }
+}
+
+fn map_bytes() -> usize {
+    let mut cap = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: it writes only to `cap`, and leaves that as it is if it fails.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut cap) };
+    if cap.rlim_cur == libc::RLIM_INFINITY { MAP_BYTES } else { CAPPED_MAP_BYTES }
 }
 
 /// Makes pages read as zero, and no longer resident where the system allows (it does not for locked memory).
