@@ -48,6 +48,8 @@ fn replay(mode: &str, settings: &[(&str, &str)], proof: Option<&str>) {
     let filter = std::env::var("SLT").unwrap_or_default();
     let mut files = files_under(Path::new("tests/sql"));
     files.retain(|file| file.to_string_lossy().contains(&filter));
+    // When all keys collide, the time grows with the square of their number.
+    files.retain(|file| mode != "constant_hash" || !file.to_string_lossy().contains("large"));
     files.sort();
     assert!(!files.is_empty(), "no test file matches SLT={filter}");
     let raised = Raised::default();
@@ -85,6 +87,8 @@ modes! {
     optimizer_off: [("optimizer", "false")], None;
     forced_spill: [("force_spill", "true")], Some("bytes_spilled");
     forced_split: [("force_split", "true")], Some("tasks_split");
+    constant_hash: [("constant_hash", "true")], None;
+    large_estimates: [("estimate_scale", "100000")], None;
     broadcast_joins: [("join_strategy", "broadcast")], Some("broadcast_joins");
     shuffled_hash_joins: [("join_strategy", "shuffled_hash")], Some("shuffled_hash_joins");
     sort_merge_joins: [("join_strategy", "sort_merge")], Some("sort_merge_joins");

@@ -124,7 +124,8 @@ impl Coordinator {
     /// The join with its build side as a finished leaf and ordered again, if the estimate was far off.
     fn replan(&mut self, built: &Built, was_filtered: bool) -> Result<Option<PlanRef>> {
         let (join, side) = (built.join, built.side);
-        let (estimated, actual) = (self.planner.estimate(join.input(side)).rows, built.rows.rows() as f64);
+        let estimated = self.planner.estimate(join.input(side)).rows;
+        let actual = self.planner.scaled(built.rows.rows() as f64);
         let is_surprise =
             actual > estimated * SURPRISE_FACTOR || (!was_filtered && actual * SURPRISE_FACTOR.powi(2) < estimated);
         let columns = &built.layout.inputs[side as usize];

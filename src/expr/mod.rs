@@ -34,7 +34,7 @@ pub use evaluate::evaluate_all;
 pub use function::Function;
 pub use functions::{
     LAMBDA_FUNCTIONS, REDUCE_FUNCTIONS, bind_function, bind_lambda, bind_reduce, bind_struct, cast_to_json,
-    function_names, grouping_key, json_for_cast,
+    function_names, grouping_key, is_own_key, json_for_cast,
 };
 pub use runtime_filter::RuntimeFilter;
 pub use tree::{ArithmeticOp, ColumnId, CompareOp, Expr, Op};

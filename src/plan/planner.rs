@@ -40,7 +40,7 @@ impl Planner {
     }
 
     /// What a count that was taken from the tables stands for in estimates.
-    pub(super) fn scaled(&self, count: f64) -> f64 {
+    pub fn scaled(&self, count: f64) -> f64 {
         count * self.context.settings.estimate_scale as f64
     }
 

@@ -204,14 +204,15 @@ impl<'a> Binder<'a> {
     /// Puts the aggregation on top of `plan`, and makes `selected` read from it.
     pub fn group(&mut self, plan: PlanRef, grouping: Grouping, selected: &mut Selected) -> Result<PlanRef> {
         let scope = self.scope();
-        let (aggregates, groupings) = (scope.aggregates.clone(), scope.groupings.clone());
+        let (mut aggregates, groupings) = (scope.aggregates.clone(), scope.groupings.clone());
         let inputs = grouping.keys.iter().chain(aggregates.iter().flat_map(|(_, call)| call.exprs()));
         let input = scope.steps.supply(plan, inputs)?;
         let names: Vec<_> = grouping.keys.iter().map(|key| key_name(scope, key, &selected.outputs)).collect();
         let keys = names.iter().zip(&grouping.keys).map(|(name, key)| self.named(name, grouping_key(key.clone())));
         let keys: Vec<_> = keys.collect();
-        let mut replacements: HashMap<_, _> =
-            grouping.keys.iter().cloned().zip(keys.iter().map(|(key, _)| key.expr())).collect();
+        let shown =
+            grouping.keys.iter().zip(&keys).map(|(value, (key, _))| self.shown_key(value, key, &mut aggregates));
+        let mut replacements: HashMap<_, _> = grouping.keys.iter().cloned().zip(shown).collect();
         let masks = groupings.into_iter().map(|(column, args)| Ok((column, masks(&args, &grouping)?)));
         let masks = masks.collect::<Result<Vec<_>>>()?;
         let plan = if grouping.sets.len() > 1 || grouping.sets.iter().any(|set| set.len() < keys.len()) {
@@ -228,6 +229,16 @@ impl<'a> Binder<'a> {
             return Err(self.not_grouped(id, &selected.outputs));
         }
         Ok(plan)
+    }
+
+    /// What a group shows for `value`, by whose `key` it was found: one of the values that it was given.
+    fn shown_key(&self, value: &Expr, key: &Column, aggregates: &mut Vec<(Column, AggregateCall)>) -> Expr {
+        if crate::expr::is_own_key(&key.ty) || value.is_volatile() {
+            return key.expr();
+        }
+        let any = AggregateCall::new(AggregateFunction::AnyValue, vec![value.clone()], key.ty.clone());
+        let any = self.computed(&key.name, any, aggregates);
+        Expr::new(Op::Case, vec![key.expr().null_test(), Expr::null(key.ty.clone()), any], key.ty.clone())
     }
 
     fn not_grouped(&mut self, id: ColumnId, outputs: &[Output]) -> Error {

@@ -117,9 +117,6 @@ impl<'a> Binder<'a> {
         let mut outputs: Vec<_> = outputs.into_iter().map(|output| self.named(&output.name, output.value)).collect();
         let width = outputs.len();
         let whole_rows = distinct.as_ref().is_some_and(|keys| keys.iter().eq(outputs.iter().map(|(_, value)| value)));
-        if whole_rows {
-            outputs.iter_mut().for_each(|(_, value)| *value = grouping_key(value.clone()));
-        }
         order.retain(|key| key.expr.as_literal().is_none());
         distinct.iter_mut().flatten().for_each(|key| *key = grouping_key(key.clone()));
         let mut computed: HashMap<_, _> =
@@ -154,7 +151,14 @@ impl<'a> Binder<'a> {
     }
 
     pub fn distinct(&self, input: PlanRef) -> PlanRef {
-        let keys = input.columns().iter().map(|column| (self.renewed(column), grouping_key(column.expr()))).collect();
+        let columns = input.columns();
+        if !columns.iter().all(|column| crate::expr::is_own_key(&column.ty)) {
+            let keys = columns.iter().map(|column| grouping_key(column.expr())).collect();
+            let (numbered, number) = self.numbered(input, keys, Vec::new());
+            let firsts = filter(numbered, Expr::compare(CompareOp::Eq, number.expr(), bigint(1)));
+            return project(firsts, columns.iter().map(|column| (self.renewed(column), column.expr())).collect());
+        }
+        let keys = columns.iter().map(|column| (self.renewed(column), column.expr())).collect();
         Arc::new(Plan::Aggregate { input, keys, aggregates: Vec::new() })
     }
 

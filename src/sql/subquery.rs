@@ -185,7 +185,8 @@ impl<'a> Binder<'a> {
     fn any_by_extremes(&mut self, value: &Expr, op: CompareOp, plan: PlanRef) -> Result<Outcome> {
         use AggregateFunction::{Count, Max, Min};
         let pair = expr::unify(vec![self.copy(value)?, row_of(&plan).remove(0)], self.settings)?;
-        let item = Some(&pair[1]);
+        let key = expr::grouping_key(pair[1].clone());
+        let item = Some(&key);
         let [least, greatest, rows, present] =
             self.totals(plan, [(Min, item), (Max, item), (Count, None), (Count, item)]);
         let extremes = match op {

@@ -70,7 +70,18 @@ TEXTS += ["twelve bytes", "twelve bytes!", "twelve bytes?", "ab" * 150, "ab" * 1
 DATES = ["2024-02-29", "1970-01-01", "1969-12-31", "2000-01-01", "2021-01-03", "2023-12-31", "2024-01-31", "1900-03-01"]
 MOMENTS = [*DATES, "2024-02-29 23:59:59.999999", "1969-12-31 23:59:59.5", "2024-03-10 02:30:00", "2024-11-03 01:30:00"]
 FAR = ["0001-01-01", "9999-12-31", "infinity", "-infinity"]
-SPANS = ["1 day", "0 seconds", "24 hours", "1 month", "30 days", "-1 day", "90 minutes", "1.5 seconds", "-3 months"]
+SPANS = [
+    "1 day",
+    "0 seconds",
+    "24 hours",
+    "1 month",
+    "30 days",
+    "-1 day",
+    "90 minutes",
+    "1.5 seconds",
+    "-3 months",
+    "45 days",
+]
 UUIDS = [f"{digit * 8}-0000-4000-8000-00000000000{last}" for digit in "07f8" for last in "01"]
 NESTED = {"ints", "texts", "struct", "map"}
 
@@ -101,7 +112,10 @@ TYPES = [
     Type("TIMESTAMP_NS", "nanos", [*MOMENTS, "2024-02-29 01:02:03.123456789"], moment),
     Type("TIME", "time", ["00:00:00", "12:00:00", "23:59:59.999999", "08:30:02.5"], lambda r: moment(r).time()),
     Type(
-        "INTERVAL", "span", SPANS, lambda r: f"{r.randrange(11)} months {r.randrange(40)} days {r.randrange(50)} hours"
+        "INTERVAL",
+        "span",
+        SPANS,
+        lambda r: f"{r.randrange(11)} months {r.randrange(30, 60)} days {r.randrange(24, 48)}:07:00",
     ),
     Type("BLOB", "blob", ["a", "", "ab", r"\x00", r"a\x00", r"\xFF\xFE", "twelve bytes!", r"\xC3\xA9"]),
     Type("UUID", "uuid", UUIDS),

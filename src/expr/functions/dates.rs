@@ -289,11 +289,11 @@ fn shift(mut c: Call) -> Result<Expr> {
             && span.micros.unsigned_abs() < SAFE as u64 / 2
     };
     let (ty, zone) = (c.ty(0), c.zone_of(0)?);
-    // As in DuckDB, an instant that goes back takes the smallest part first, which undoes the steps forward.
+    // As in DuckDB, an instant that goes back takes its elapsed time before its months and days.
     let zoned = is_zoned(&ty);
     let goes_back = move |span: Span| zoned && (span.months < 0 || span.days < 0 || span.micros < 0);
     let span = c.constant(1).and_then(Scalar::as_int).map(Span::unpack);
-    let span = span.filter(|&span| !goes_back(span) || span.months == 0 || (span.days, span.micros) == (0, 0));
+    let span = span.filter(|&span| !goes_back(span) || span.months == 0 || span.micros == 0);
     let elapsed = span.filter(|span| span.months == 0 && (span.days == 0 || zone.is_utc())).map(interval_micros);
     let elapsed = elapsed.filter(|micros| micros.abs() < SAFE.into()).map(|micros| micros as i64);
     c.fallible().kernel(ty, move |rows| {
@@ -312,9 +312,9 @@ fn shift(mut c: Call) -> Result<Expr> {
             return rows.result(simd::collect(ends));
         }
         rows.build(Physical::Int, &|row, out| {
-            let (span @ Span { months, days, micros }, none) = (row.interval(1), Span::default());
+            let span @ Span { micros, .. } = row.interval(1);
             let steps = match goes_back(span) {
-                true => &[Span { micros, ..none }, Span { days, ..none }, Span { months, ..none }][..],
+                true => &[Span { micros, ..Span::default() }, Span { micros: 0, ..span }][..],
                 false => &[span],
             };
             let moved = steps.iter().try_fold(row.int(0), |at, &step| add_interval(at, step, &zone));

@@ -9,13 +9,19 @@ use crate::vector::{DataType, Flat, Interval, Lists, Physical, Structs, Values, 
 
 /// `expr`, or the one value that stands for all that equal it: '1 month' for '30 days', and `[0.0]` for `[-0.0]`.
 pub fn grouping_key(expr: Expr) -> Expr {
-    // The kernels for floats see to the zeros and NaNs themselves.
-    if expr.ty.physical() == Physical::Float || !has_twins(&expr.ty) {
+    if is_own_key(&expr.ty) {
         return expr;
     }
     let (ty, result) = (expr.ty.clone(), expr.ty.clone());
     let kernel = move |rows: &Rows| normalise(&rows.args[0], &ty);
     call::node("normalized", "", Traits::PLAIN, vec![expr], result, Box::new(kernel))
+}
+
+/// Whether [`grouping_key`] leaves values of the type as they are. If not, a key is no stand-in for its value in a
+/// result: 45 days after a date is not always 1 month and 15 days after it.
+pub fn is_own_key(ty: &DataType) -> bool {
+    // The kernels for floats see to the zeros and NaNs themselves.
+    ty.physical() == Physical::Float || !has_twins(ty)
 }
 
 /// Whether equal values of the type can differ in their bits.

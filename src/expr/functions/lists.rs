@@ -197,7 +197,10 @@ pub const ENTRIES: &[Entry] = &[
         "The parts between the separators; all of `s` if that is NULL. | string_split('a,b', ',') => [a, b]",
         |c| {
             let parts = |row: Row, items: &mut Builder| {
-                split(row.bytes(0), row.bytes(1)).try_for_each(|part| row.bytes(0)[part].push_to(items))
+                // An empty separator gives the characters, and an empty text has none.
+                let parts = split(row.bytes(0), row.bytes(1));
+                let mut parts = parts.filter(|part| !part.is_empty() || !row.bytes(1).is_empty());
+                parts.try_for_each(|part| row.bytes(0)[part].push_to(items))
             };
             c.unless_second_is_null(|c| c.bind("list_value", [c.arg(0)]), |c| c.lists(Text, parts))
         },

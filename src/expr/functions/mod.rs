@@ -29,7 +29,7 @@ use call::Call;
 pub(super) use enclosed::with_copies;
 pub use enclosed::{LAMBDA_FUNCTIONS, bind_lambda};
 pub use json::{cast_to_json, json_for_cast};
-pub use keys::grouping_key;
+pub use keys::{grouping_key, is_own_key};
 pub use reduce::{REDUCE_FUNCTIONS, bind_reduce};
 use signature::Signature;
 pub use structs::bind_struct;

@@ -100,6 +100,9 @@ fn is_whole(row: Row, found: &Match) -> bool {
 /// An empty match at the start of a part ends that part after one character.
 fn split(regex: &Regex, row: Row, out: &mut Builder) -> Result<()> {
     let (text, mut start) = (row.bytes(0), 0);
+    if text.is_empty() && row.bytes(1).is_empty() {
+        return Ok(());
+    }
     while start < text.len() {
         let mut found = regex.find_at(text, start);
         while let Some(inside) = found.filter(|found| !is_whole(row, found)) {

@@ -5,7 +5,7 @@ mod statistics;
 use crate::error::{Result, error};
 use crate::expr::{
     AggregateCall, AggregateFunction, CompareOp, Expr, SortKey, Statistic, bind_case, bind_comparison, bind_function,
-    cast, grouping_key,
+    cast, grouping_key, is_own_key,
 };
 use crate::settings::Settings;
 use crate::vector::{DataType, MAX_PRECISION, Scalar};
@@ -42,8 +42,8 @@ const FUNCTIONS: &[(&[&str], Spell)] = &[
     (&["count_if", "countif"], |call| call.sum(call.argument_as(&DataType::Boolean)?)),
     (&["sum"], |call| call.sum(call.argument()?)),
     (&["avg", "mean"], |call| call.average()),
-    (&["min"], |call| call.pick(AggregateFunction::Min, call.argument()?)),
-    (&["max"], |call| call.pick(AggregateFunction::Max, call.argument()?)),
+    (&["min"], |call| call.extreme(AggregateFunction::Min)),
+    (&["max"], |call| call.extreme(AggregateFunction::Max)),
     (&["any_value"], |call| call.any_value()),
     (&["bool_and", "every"], |call| call.pick(AggregateFunction::Min, call.argument_as(&DataType::Boolean)?)),
     (&["bool_or"], |call| call.pick(AggregateFunction::Max, call.argument_as(&DataType::Boolean)?)),
@@ -163,6 +163,15 @@ impl Spelling<'_> {
         Ok(self.request.order.clone())
     }
 
+    fn extreme(&mut self, function: AggregateFunction) -> Result<Expr> {
+        let value = self.argument()?;
+        if is_own_key(&value.ty) {
+            return self.pick(function, value);
+        }
+        self.request.args.push(value);
+        self.at_extreme(function == AggregateFunction::Max, true)
+    }
+
     fn at_extreme(&mut self, descending: bool, skips_nulls: bool) -> Result<Expr> {
         let [value, key] = self.argument_pair()?;
         let needed = std::iter::once(&key).chain(skips_nulls.then_some(&value));
@@ -255,9 +264,48 @@ impl Spelling<'_> {
         bind_case(infinities, mean, settings)
     }
 
+    /// The mean of each part of the intervals. What is left of the months goes to the days, and of those to the time.
+    fn average_span(&mut self) -> Result<Expr> {
+        if self.request.distinct {
+            return Err(error!(Unsupported, "{} of intervals cannot take DISTINCT", self.name));
+        }
+        let (settings, span) = (self.settings, self.argument()?);
+        let call = |name, args: &[&Expr]| bind_function(name, args.iter().copied().cloned().collect(), settings);
+        let number = |value: i128| Expr::literal(Scalar::Int(value), DataType::BigInt);
+        let months = call("+", &[&call("*", &[&call("year", &[&span])?, &number(12)])?, &call("month", &[&span])?])?;
+        let days = call("+", &[&call("*", &[&months, &number(30)])?, &call("day", &[&span])?])?;
+        // Each total also holds the greater parts, in its own unit.
+        let totals = [
+            ("to_months", months, 30),
+            ("to_days", days, 86_400_000_000),
+            ("to_microseconds", call("epoch_us", &[&span])?, 1),
+        ];
+        let (count, mut taken, mut parts) = (self.count()?, number(0), Vec::new());
+        for (to_interval, amount, in_next_unit) in totals {
+            let part = call("//", &[&call("-", &[&self.sum(amount)?, &call("*", &[&taken, &count])?])?, &count])?;
+            taken = call("*", &[&call("+", &[&taken, &part])?, &number(in_next_unit)])?;
+            parts.push(call(to_interval, &[&cast(part, &DataType::BigInt, settings)?])?);
+        }
+        call("+", &[&call("+", &[&parts[0], &parts[1]])?, &parts[2]])
+    }
+
     fn average(&mut self) -> Result<Expr> {
-        if matches!(self.argument()?.ty, DataType::Date | DataType::Timestamp) {
-            return self.average_moment();
+        match self.argument()?.ty {
+            DataType::Date | DataType::Timestamp => return self.average_moment(),
+            DataType::Interval => return self.average_span(),
+            DataType::TimestampTz => {
+                let settings = self.settings;
+                let in_utc = |moment| {
+                    bind_function(
+                        "timezone",
+                        vec![Expr::literal(Scalar::text("UTC"), DataType::Text), moment],
+                        settings,
+                    )
+                };
+                self.request.args = vec![in_utc(self.argument()?)?];
+                return in_utc(self.average_moment()?);
+            }
+            _ => {}
         }
         let parts = [self.sum(self.argument()?)?, self.count()?];
         let parts = parts.into_iter().map(|part| cast(part, &DataType::Double, self.settings));

@@ -2,7 +2,7 @@
 
 use super::{Spell, Spelling};
 use crate::error::{Result, error};
-use crate::expr::{AggregateFunction, Expr, Quantiles, Statistic, bind_function, cast, grouping_key};
+use crate::expr::{AggregateFunction, Expr, Quantiles, Statistic, bind_case, bind_function, cast, grouping_key};
 use crate::vector::{DataType, Flat, Lists, Physical, Scalar};
 
 /// The type in which values of `ty` are interpolated, if they can be.
@@ -74,12 +74,24 @@ impl Spelling<'_> {
         fractions.ok_or_else(|| error!(Sql, "{} needs a fraction from -1 to 1, or a list of them", self.name))
     }
 
+    /// Sorts pairs of a value's key and the value, so that the result is one of the values given.
+    fn quantile_by_key(&mut self, value: Expr, quantiles: Quantiles) -> Result<Expr> {
+        let pair = bind_function("row", vec![grouping_key(value.clone()), value.clone()], self.settings)?;
+        let ty = pair.ty.clone();
+        let pair = bind_case(vec![(value.null_test(), Expr::null(ty.clone()))], pair, self.settings)?;
+        let picked = self.accumulate(AggregateFunction::Quantile(quantiles), vec![pair], ty)?;
+        bind_function("struct_extract", vec![picked, Expr::literal(Scalar::Int(2), DataType::Integer)], self.settings)
+    }
+
     fn quantiles(&mut self, mut value: Expr, quantiles: Quantiles) -> Result<Expr> {
         if quantiles.continuous {
             let ty = continuous_type(&value.ty);
             let ty =
                 ty.ok_or_else(|| error!(Sql, "{} needs numbers, times or intervals, not {}", self.name, value.ty))?;
             value = cast(value, &ty, self.settings)?;
+        }
+        if !quantiles.continuous && !quantiles.as_list && !crate::expr::is_own_key(&value.ty) {
+            return self.quantile_by_key(value, quantiles);
         }
         let ty = if quantiles.as_list { DataType::List(value.ty.clone().into()) } else { value.ty.clone() };
         self.accumulate(AggregateFunction::Quantile(quantiles), vec![grouping_key(value)], ty)
