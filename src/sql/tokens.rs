@@ -152,6 +152,7 @@ fn with_select_lists(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             Token::Word(word) if previous != Token::Period => match (word.keyword, seen) {
                 (SELECT, _) | (FROM, None) => seen = Some(word.keyword),
                 (UNION | INTERSECT | EXCEPT, _) if previous != Token::Mul => seen = None,
+                (GROUP, _) if is_word(&previous, &["within"]) => {}
                 (WHERE | GROUP | HAVING | QUALIFY | WINDOW, Some(FROM)) => {
                     respelled.extend(
                         [Token::make_keyword("SELECT"), Token::Mul].map(|token| TokenWithSpan::new(token, next.span)),
@@ -165,6 +166,7 @@ fn with_select_lists(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         match next.token {
             Token::Whitespace(_) => {}
             Token::Period | Token::Mul => previous = next.token.clone(),
+            _ if is_word(&next.token, &["within"]) => previous = next.token.clone(),
             _ => previous = Token::EOF,
         }
         respelled.push(next);

@@ -39,8 +39,9 @@ class Scope:
 @cache
 def forms_of(kind: str, can_try: bool, row_wise: bool) -> list[Form]:
     forms = SCALARS.get(kind, []) + ([] if kind == "approx" else SCALARS["T"])
-    # DuckDB's greatest and least order intervals otherwise than its < does.
-    forms = [form for form in forms if kind != "span" or not form.text.startswith(("greatest", "least"))]
+    # DuckDB's greatest and least order intervals otherwise than its < does, and turn -0.0 into 0.0.
+    if kind == "span" or (row_wise and kind in ("float", "real")):
+        forms = [form for form in forms if not form.text.startswith(("greatest", "least"))]
     return [form for form in forms if (can_try or not form.can_fail) and (row_wise or not form.row_wise_only)]
 
 
