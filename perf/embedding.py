@@ -38,6 +38,7 @@ HOLDERS: dict[str, Callable[[pa.Table], Any]] = {
 LAYOUTS = {"Arrow": "Utf8", "Polars": "Utf8View", "pandas": "LargeUtf8"}
 # A peer that is done sooner than this had no work to do.
 NO_WORK_SECONDS = 0.001
+TURNS = 3
 
 Run = Callable[[], Any]
 
@@ -166,21 +167,24 @@ def large_cases(rows: int) -> Iterator[Case]:
     yield from (fetch(name, form) for name in FETCHES for form in forms if (name, form) != ("fetch", "tuples"))
 
 
-def measure(run: Run, case: Case, seconds: float) -> tuple[float, list[Any]]:
-    """The median time, of at least three runs unless they are very slow, and the digest of the first answer."""
-    gc.collect()
-    times: list[float] = []
-    digest: list[Any] = []
-    while sum(times) < (seconds if len(times) >= 3 else 5 * seconds):
-        started = time.perf_counter()
-        answer = run()
-        times.append(time.perf_counter() - started)
-        if case.digest and not digest:
-            digest = case.digest(answer)
-        del answer
-        if len(times) == 500:
-            break
-    return statistics.median(times), digest
+def measure(case: Case, seconds: float) -> list[tuple[float, list[Any]] | None]:
+    """For each engine, the median time of at least three runs, and the digest of its answer.
+
+    An untimed run comes first and the engines take turns, so that none pays alone for fresh memory or a slow spell.
+    """
+    runs = [run for run in case.runs if run]
+    digests = [(case.digest or (lambda _: []))(run()) for run in runs]
+    times: list[list[float]] = [[] for _ in runs]
+    for turn in range(1, TURNS + 1):
+        for run, own in zip(runs, times, strict=True):
+            gc.collect()
+            while len(own) < turn or (sum(own) < seconds * turn / TURNS and len(own) < 200 * turn):
+                started = time.perf_counter()
+                answer = run()
+                own.append(time.perf_counter() - started)
+                del answer
+    results = zip(map(statistics.median, times), digests, strict=True)
+    return [next(results) if run else None for run in case.runs]
 
 
 def agree(ours: list[Any], theirs: list[Any]) -> bool:
@@ -234,7 +238,7 @@ def main() -> int:
     wrong = False
     for cases in (small_cases(), large_cases(options.rows)):
         for case in (case for case in cases if options.only in case.name):
-            measured = [measure(run, case, options.seconds) if run else None for run in case.runs]
+            measured = measure(case, options.seconds)
             (ours, answer), *peers = filter(None, measured)
             is_right = all(agree(answer, theirs) for _, theirs in peers)
             wrong |= not is_right
