@@ -200,7 +200,7 @@ impl<'a> Binder<'a> {
         let ([list], 1..=2) = (&args[..], lambda.params.len()) else { return Err(misused()) };
         let item = item_type(&call.name, list)?;
         let list = self.cast(list.clone(), &DataType::List(item.clone().into()))?;
-        let (parameters, body) = self.lambda(lambda, [item, DataType::Integer])?;
+        let (parameters, body) = self.lambda(lambda, [item, DataType::BigInt])?;
         expr::bind_lambda(&call.name, list, parameters, body, self.settings)
     }
 
@@ -216,7 +216,7 @@ impl<'a> Binder<'a> {
         let (1..=2, 2..=3) = (args.len(), lambda.params.len()) else { return Err(misused()) };
         let mut item = item_type(&call.name, &args[0])?;
         let first = args.get(1).map_or(item.clone(), |start| start.ty.clone());
-        let (mut parameters, mut body) = self.lambda(lambda, [first.clone(), item.clone(), DataType::Integer])?;
+        let (mut parameters, mut body) = self.lambda(lambda, [first.clone(), item.clone(), DataType::BigInt])?;
         // The total has one type, which holds the first value and what the lambda makes of it.
         let total =
             expr::unify(vec![Expr::column(parameters[0], first.clone()), body.clone()], self.settings)?.remove(0).ty;
@@ -225,7 +225,7 @@ impl<'a> Binder<'a> {
             None => item = total.clone(),
         }
         if total != first {
-            (parameters, body) = self.lambda(lambda, [total.clone(), item.clone(), DataType::Integer])?;
+            (parameters, body) = self.lambda(lambda, [total.clone(), item.clone(), DataType::BigInt])?;
         }
         args[0] = self.cast(args[0].clone(), &DataType::List(item.into()))?;
         Ok(expr::bind_reduce(args, parameters, self.cast(body, &total)?))
