@@ -137,7 +137,9 @@ pub fn parse_time(text: &[u8]) -> Option<i64> {
 /// A date, then perhaps a time, then perhaps an offset or the name of a zone.
 pub fn parse_timestamp(text: &[u8]) -> Option<Moment> {
     let mut cursor = Cursor(text.trim_ascii());
-    let mut moment = Moment { days: cursor.date()?, nanos: 0, offset: None };
+    // The epoch is one instant, whatever the session's zone.
+    let offset = cursor.0.eq_ignore_ascii_case(b"epoch").then_some(0);
+    let mut moment = Moment { days: cursor.date()?, nanos: 0, offset };
     if cursor.eat(b' ') || cursor.eat(b'T') {
         cursor.skip_blanks();
         moment.nanos = cursor.time()?;
