@@ -64,3 +64,7 @@ struct Guarantees;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
 struct Guide;
+
+#[cfg(all(doctest, feature = "flamegraph"))]
+#[doc = include_str!("../docs/profile.md")]
+struct Profiling;
