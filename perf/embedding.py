@@ -148,21 +148,27 @@ def large_cases(rows: int) -> Iterator[Case]:
     ours.register("sales", frame)
     duck.register("sales", arrow["sales"])
     plans = {"fetch": frame.lazy(), "fetch computed": frame.lazy().select(pl.col.shop + 1, "code", pl.col.amount * 2)}
-    forms: dict[str, tuple[str, str, Callable[[pl.DataFrame], Any]]] = {
-        "Arrow": ("to_arrow", "to_arrow_table", lambda it: it.to_arrow(compat_level=pl.CompatLevel.newest())),
-        "Polars": ("to_polars", "pl", lambda it: it),
-        "pandas": ("to_pandas", "df", pl.DataFrame.to_pandas),
-        "tuples": ("fetchall", "fetchall", pl.DataFrame.rows),
+    forms: dict[str, tuple[Callable[[evenkeel.Result], Any], str, Callable[[pl.DataFrame], Any]]] = {
+        "Arrow": (evenkeel.Result.to_arrow, "to_arrow_table", pl.DataFrame.to_arrow),
+        # DuckDB keeps its default here, since it was given text with offsets.
+        "Arrow views": (
+            lambda it: it.to_arrow(views=True),
+            "to_arrow_table",
+            lambda it: it.to_arrow(compat_level=pl.CompatLevel.newest()),
+        ),
+        "Polars": (evenkeel.Result.to_polars, "pl", lambda it: it),
+        "pandas": (evenkeel.Result.to_pandas, "df", pl.DataFrame.to_pandas),
+        "tuples": (evenkeel.Result.fetchall, "fetchall", pl.DataFrame.rows),
     }
 
     def fetch(name: str, form: str) -> Case:
         our_method, duck_method, convert = forms[form]
         runs = (
-            lambda: getattr(ours.sql(FETCHES[name]), our_method)(),
+            lambda: our_method(ours.sql(FETCHES[name])),
             lambda: getattr(duck.sql(FETCHES[name]), duck_method)(),
             lambda: convert(plans[name].collect()),
         )
-        return Case(f"{name}, as {form}", runs, summary, f"{name}, Utf8View" if form == "Arrow" else "")
+        return Case(f"{name}, as {form}", runs, summary, f"{name}, Utf8View" if form == "Arrow views" else "")
 
     yield from (fetch(name, form) for name in FETCHES for form in forms if (name, form) != ("fetch", "tuples"))
 

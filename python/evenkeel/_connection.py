@@ -53,7 +53,7 @@ class Connection:
         return Prepared(self._session, self._session.prepare(sql))
 
     def register(self, name: str, data: object) -> None:
-        """Names `data` as a table, in place of any of that name.
+        """Names `data` as a table, in place of what was registered under that name. What SQL created is never replaced.
 
         It is a pandas, Polars or pyarrow table, a lazy frame, a dataset, anything with `__arrow_c_stream__`, a function
         that gives one of those anew for each scan, or the path of files.
@@ -61,21 +61,22 @@ class Connection:
         _tables.register(self._session, name, data)
 
     def unregister(self, name: str) -> bool:
-        """Forgets a table, and says whether there was one. Queries that have begun keep it."""
+        """Forgets a registered table, and says whether there was one. Queries that have begun keep it."""
         return self._session.unregister(name)
 
     def register_function(
         self,
         name: str,
         function: Callable[..., Any],
-        parameters: Sequence[str | pa.DataType],
-        returns: str | pa.DataType,
+        parameters: Sequence[str | type | pa.DataType],
+        returns: str | type | pa.DataType,
         *,
         volatile: bool = False,
     ) -> None:
         """Lets SQL call `function`, which takes a pyarrow array for each parameter and gives a value for each row.
 
-        Types are SQL's names or pyarrow's types. `volatile` says that equal arguments may give different results.
+        Types are SQL's names, or Python's or pyarrow's types. `volatile` says that equal arguments may give different
+        results.
         """
         from . import _functions
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import _native
+from . import _native, _objects
 from ._errors import DataError
 
 # A decimal of this many digits survives the way to a double and back.
@@ -22,19 +22,38 @@ def to_table(frame: pd.DataFrame) -> pa.Table:
     """The frame's columns, after those levels of its index that have names of their own."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [(name, frame.index.get_level_values(name)) for name in levels] + list(frame.items())
-    return pa.Table.from_arrays([_to_array(*column) for column in columns], [str(name) for name, _ in columns])
+    if not columns:
+        return pa.table({"": pa.nulls(len(frame))}).select([])
+    fields, arrays = zip(*(_to_column(str(name), column) for name, column in columns), strict=True)
+    return pa.Table.from_arrays(list(arrays), schema=pa.schema(fields))
 
 
-def _to_array(name: object, column: Any) -> pa.Array | pa.ChunkedArray:
-    # pyarrow looks for NaN a value at a time, and numpy many times as fast.
-    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f" and len(column) > 0
+def _to_column(name: str, column: Any) -> tuple[pa.Field, pa.Array | pa.ChunkedArray]:
+    """A column with no SQL type only holds its place, so that it fails no query but those that read it."""
     try:
-        if plain and not np.isnan(column.to_numpy().min()):
-            array = pa.array(column.to_numpy())
-        else:
-            array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError) as cause:
-        raise DataError(f'the column "{name}" has no one SQL type ({cause}); convert it with astype') from cause
+        array = _to_array(column)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as cause:
+        reason = f"it has no one SQL type ({cause}); convert it first, as with astype(str), or leave it out"
+        return pa.field(name, pa.string(), metadata={"evenkeel:unreadable": reason}), pa.repeat("", len(column))
+    return pa.field(name, array.type), array
+
+
+def _to_array(column: Any) -> pa.Array | pa.ChunkedArray:
+    dtype = column.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        raise TypeError("it holds periods, of which to_timestamp() gives the starts")
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, entries = column.array.codes, _to_array(dtype.categories)
+        entries = entries.combine_chunks() if isinstance(entries, pa.ChunkedArray) else entries
+        return pa.DictionaryArray.from_arrays(pa.array(codes.copy(), mask=codes < 0), entries)
+    if pd.api.types.is_object_dtype(dtype) and pd.api.types.infer_dtype(column) != "string":
+        return _objects.to_array(column.to_numpy(), nan_is_null=True)
+    # pyarrow looks for NaN a value at a time, and numpy many times as fast.
+    plain = isinstance(dtype, np.dtype) and dtype.kind == "f" and len(column) > 0
+    if plain and not np.isnan(column.to_numpy().min()):
+        array = pa.array(column.to_numpy())
+    else:
+        array = pa.array(column, from_pandas=True)
     if isinstance(array, pa.ChunkedArray) or not pa.types.is_primitive(array.type):
         return array
     # While the column lives, pandas copies its values before it writes to them: so the buffers keep it alive.
@@ -50,15 +69,22 @@ def to_frame(batches: _native.Batches) -> pd.DataFrame:
         step = -(-table.num_rows // threads)
         with ThreadPoolExecutor(threads) as pool:
             parts = pool.map(_with_plain_text, [table.slice(first, step) for first in range(0, table.num_rows, step)])
-            columns = list(pool.map(_to_series, pa.concat_tables(parts).columns))
+            columns = list(pool.map(_to_named_series, table.column_names, pa.concat_tables(parts).columns))
     else:
-        columns = [_to_series(column) for column in _with_plain_text(table).columns]
+        columns = list(map(_to_named_series, table.column_names, _with_plain_text(table).columns))
     return pd.DataFrame(dict(zip(table.column_names, columns, strict=True)), copy=False)
 
 
 def _with_plain_text(table: pa.Table) -> pa.Table:
     columns = [it.cast(pa.large_string()) if pa.types.is_string_view(it.type) else it for it in table.columns]
     return pa.Table.from_arrays(columns, table.column_names)
+
+
+def _to_named_series(name: str, column: pa.ChunkedArray) -> Any:
+    try:
+        return _to_series(column)
+    except (OverflowError, TypeError, ValueError) as cause:
+        raise DataError(f'cannot hand over the column "{name}": {cause}; cast it to VARCHAR') from cause
 
 
 def _to_series(column: pa.ChunkedArray) -> Any:

@@ -11,10 +11,14 @@ from ._errors import DataError, NotSupportedError
 
 def in_arrow_types(frame: pl.DataFrame) -> pl.DataFrame:
     changed = [(name, new) for name, old in frame.schema.items() if (new := _arrow_type(name, old)) != old]
+    return frame.with_columns(_cast(frame[name], new) for name, new in changed) if changed else frame
+
+
+def _cast(column: pl.Series, dtype: Any) -> pl.Series:
     try:
-        return frame.with_columns(frame[name].cast(new) for name, new in changed) if changed else frame
+        return column.cast(dtype)
     except pl.exceptions.PolarsError as cause:
-        raise DataError(f"an integer of 128 bits has more than 38 digits: {cause}") from cause
+        raise DataError(f'the column "{column.name}" has an integer of more than 38 digits: {cause}') from cause
 
 
 def _arrow_type(column: str, dtype: Any) -> Any:

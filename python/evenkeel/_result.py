@@ -51,17 +51,18 @@ class Result:
         """All the rows that are left."""
         return self._rows.fetch(None)
 
-    def to_arrow(self) -> pa.Table:
-        """The rows as a pyarrow table."""
+    def to_arrow(self, *, views: bool = False) -> pa.Table:
+        """The rows as a pyarrow table. `views` saves copying text, but many of pyarrow's functions refuse views."""
         import pyarrow as pa
 
-        return pa.RecordBatchReader.from_stream(self._rows.collect(frame=False)).read_all()
+        batches = self._rows.collect(frame=False)
+        return pa.RecordBatchReader.from_stream(batches if views else batches.without_views(pa.cpu_count())).read_all()
 
     def to_polars(self) -> pl.DataFrame:
         """The rows as a Polars frame. It does not need pyarrow."""
         import polars as pl
 
-        return pl.DataFrame(self._rows.collect(frame=True))
+        return pl.DataFrame(self._rows.collect(frame=True).with_uuids_as_text())
 
     def to_pandas(self) -> pd.DataFrame:
         """The rows as a pandas frame. It needs pyarrow."""
@@ -69,13 +70,18 @@ class Result:
 
         return _pandas.to_frame(self._rows.collect(frame=True))
 
-    def to_reader(self) -> pa.RecordBatchReader:
-        """The rows as a stream of pyarrow batches. The query runs only a little ahead of the reader."""
+    def to_reader(self, *, views: bool = False) -> pa.RecordBatchReader:
+        """The rows as a stream of pyarrow batches, typed as by `to_arrow`. The query runs only a little ahead."""
         import pyarrow as pa
 
+        from ._arrow import with_leaves, without_view
+
         self._rows.check_unused()
+        schema = pa.schema(self)
+        if not views:
+            schema = pa.schema([field.with_type(with_leaves(field.type, without_view)) for field in schema])
         # A generator lets errors and Ctrl-C keep their types, which Arrow's C interface would turn into text.
-        return pa.RecordBatchReader.from_batches(pa.schema(self), self._batches(frame=False))
+        return pa.RecordBatchReader.from_batches(schema, self._batches(frame=False, views=views))
 
     def progress(self) -> float:
         """An estimate, from 0 to 1, of how far the query has come. Another thread can ask while one reads."""
@@ -89,11 +95,11 @@ class Result:
         """Stops the query, and frees its memory and files."""
         self._rows.close()
 
-    def _batches(self, frame: bool) -> Iterator[pa.RecordBatch]:
+    def _batches(self, frame: bool, views: bool) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
 
         while (batch := self._rows.next_batch(frame)) is not None:
-            yield pa.RecordBatchReader.from_stream(batch).read_next_batch()
+            yield from pa.RecordBatchReader.from_stream(batch if views else batch.without_views(pa.cpu_count()))
 
     def __arrow_c_schema__(self) -> object:
         return self._rows.schema()

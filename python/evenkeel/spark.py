@@ -79,7 +79,7 @@ def map_partitions(
         with open_engine(_task_settings(executor, max(1, int(task.cpus())))) as db:
             db.register(name, pa.RecordBatchReader.from_batches(source, (batch.cast(source) for batch in batches)))
             with db.sql(sql, parameters) as result:
-                for batch in result._batches(frame=True):
+                for batch in result._batches(frame=True, views=False):
                     yield batch.cast(target)
 
     keys = [by] if isinstance(by, str) else list(by)

@@ -12,7 +12,7 @@ use crate::errors::DataError;
 pub const EPOCH_ORDINAL: i32 = 719_163;
 pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 pub const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 const FIRST: DateTime = civil::datetime(1, 1, 1, 0, 0, 0, 0);
 
 /// `infinity` is the sign of a value that stands for one, and otherwise 0. It becomes Python's first or last moment.

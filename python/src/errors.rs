@@ -51,6 +51,10 @@ pub fn from_engine(py: Python<'_>, error: &evenkeel::Error) -> PyErr {
     exception
 }
 
+pub fn in_column(name: &str, cause: impl std::fmt::Display) -> PyErr {
+    DataError::new_err(format!("cannot hand over the column \"{name}\": {cause}"))
+}
+
 pub fn from_arrow(error: ArrowError) -> PyErr {
     DataError::new_err(error.to_string())
 }

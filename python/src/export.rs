@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use evenkeel::arrow::array::{RecordBatch, RecordBatchIterator};
-use evenkeel::arrow::datatypes::{Schema, SchemaRef};
+use evenkeel::arrow::datatypes::{DataType, Schema, SchemaRef};
 use evenkeel::arrow::error::ArrowError;
 use evenkeel::arrow::ffi::FFI_ArrowSchema;
 use evenkeel::arrow::ffi_stream::FFI_ArrowArrayStream;
@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::errors::from_arrow;
+use crate::{retype, views};
 
 pub const STREAM_CAPSULE: &CStr = c"arrow_array_stream";
 
@@ -32,6 +33,19 @@ impl Batches {
         // The interface lets a producer keep to its own schema.
         drop(requested_schema);
         stream(py, &self.schema, self.batches.clone().into_iter().map(Ok))
+    }
+
+    fn without_views(&self, py: Python<'_>, threads: usize) -> PyResult<Self> {
+        let schema = retype::schema(&self.schema, views::with_offsets);
+        let batches = py.detach(|| retype::in_pieces(&self.batches, &schema, threads))?;
+        Ok(Self { schema, batches })
+    }
+
+    fn with_uuids_as_text(&self, py: Python<'_>) -> PyResult<Self> {
+        let text = |leaf: &DataType| matches!(leaf, DataType::FixedSizeBinary(_)).then_some(DataType::Utf8View);
+        let schema = retype::schema(&self.schema, text);
+        let batches = py.detach(|| retype::in_pieces(&self.batches, &schema, 1))?;
+        Ok(Self { schema, batches })
     }
 }
 

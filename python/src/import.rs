@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use evenkeel::BoxError;
 use evenkeel::arrow::alloc::Allocation;
-use evenkeel::arrow::array::{Array, ArrayData, RecordBatch, RecordBatchOptions, RecordBatchReader, make_array};
+use evenkeel::arrow::array::{
+    Array, ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader, make_array,
+};
 use evenkeel::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
-use evenkeel::arrow::datatypes::SchemaRef;
+use evenkeel::arrow::compute::{CastOptions, cast_with_options};
+use evenkeel::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, FieldRef, SchemaRef};
 use evenkeel::arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
@@ -19,6 +22,7 @@ use pyo3::types::PyCapsule;
 use crate::errors::{DataError, from_arrow};
 use crate::export::STREAM_CAPSULE;
 use crate::interpreter::{Lent, call_out};
+use crate::retype;
 
 /// Another library's stream of batches. Read it without the GIL: its own threads may need that.
 pub struct Stream {
@@ -37,7 +41,7 @@ impl Stream {
                 "the data is one column, or otherwise no Arrow table that can be read: {cause}"
             ))
         })?;
-        Ok(Self { schema: reader.schema(), reader: Lent::new(reader) })
+        Ok(Self { schema: retype::schema(&reader.schema(), exact_decimal), reader: Lent::new(reader) })
     }
 
     pub fn read_all(self, py: Python<'_>) -> PyResult<Vec<RecordBatch>> {
@@ -58,16 +62,36 @@ impl Iterator for Stream {
     type Item = Result<RecordBatch, BoxError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        call_out(|| self.reader.get_mut().next().transpose()?.map(lent).transpose()).transpose()
+        call_out(|| self.reader.get_mut().next().transpose()?.map(|it| lent(it, &self.schema)).transpose()).transpose()
     }
 }
 
-/// The same batch, with buffers that any thread may drop at any time.
-fn lent(batch: RecordBatch) -> Result<RecordBatch, BoxError> {
+/// The engine would read a wider decimal as a DOUBLE, as it does in files.
+fn exact_decimal(leaf: &DataType) -> Option<DataType> {
+    let &DataType::Decimal256(precision, scale) = leaf else { return None };
+    let is_wide = i16::from(precision) - i16::from(scale.min(0)) > DECIMAL128_MAX_PRECISION.into();
+    is_wide.then_some(DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale.max(0)))
+}
+
+fn in_type_of(field: &FieldRef, column: ArrayRef) -> Result<ArrayRef, String> {
+    if column.data_type() == field.data_type() {
+        return Ok(column);
+    }
+    cast_with_options(&column, field.data_type(), &CastOptions { safe: false, ..CastOptions::default() }).map_err(
+        |cause| {
+            format!("the column \"{}\" has decimals of more than 38 digits ({cause}); cast it to float64", field.name())
+        },
+    )
+}
+
+/// The same batch in the types of `schema`, with buffers that any thread may drop at any time.
+fn lent(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, BoxError> {
     let owner: Arc<dyn Allocation> = Arc::new(AssertUnwindSafe(Lent::new(batch.clone())));
-    let columns = batch.columns().iter().map(|column| make_array(owned_by(&column.to_data(), &owner))).collect();
+    let columns = batch.columns().iter().map(|column| make_array(owned_by(&column.to_data(), &owner)));
+    let columns =
+        schema.fields().iter().zip(columns).map(|(field, it)| in_type_of(field, it)).collect::<Result<_, _>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
 
 fn owned_by(data: &ArrayData, owner: &Arc<dyn Allocation>) -> ArrayData {

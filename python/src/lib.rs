@@ -12,11 +12,14 @@ mod export;
 mod frames;
 mod import;
 mod interpreter;
+mod limits;
 mod parameter;
 mod parameter_array;
+mod retype;
 mod rows;
 mod session;
 mod tuples;
+mod views;
 
 use pyo3::prelude::*;
 

@@ -11,10 +11,10 @@ use parking_lot::{Mutex, MutexGuard};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
 
-use crate::errors::{InterfaceError, InternalError, from_arrow, from_engine};
+use crate::errors::{InterfaceError, InternalError, from_engine};
 use crate::export::{self, Batches};
 use crate::interpreter::{Owned, SIGNAL_INTERVAL, from_any_thread, interruptible};
-use crate::{frames, tuples};
+use crate::{frames, limits, retype, tuples};
 
 const TUPLES_AT_ONCE: usize = 1 << 14;
 
@@ -133,10 +133,10 @@ impl Rows {
         Ok(rows)
     }
 
-    fn take_batch(&self, py: Python<'_>, schema: &SchemaRef) -> PyResult<Option<RecordBatch>> {
-        let mut reading = self.lock_open(py)?;
+    fn take_batch(&self, py: Python<'_>, frame: bool) -> PyResult<Option<RecordBatch>> {
+        let (mut reading, schema) = (self.lock_open(py)?, self.schema_for(frame));
         self.fill(py, &mut reading, 1)?;
-        let batch = reading.waiting.front().map(|it| frames::batch_as(it, schema)).transpose().map_err(from_arrow)?;
+        let batch = reading.waiting.front().map(|it| fitted(it, &schema, frame)).transpose()?;
         reading.use_up(batch.as_ref().map_or(0, RecordBatch::num_rows));
         Ok(batch)
     }
@@ -144,6 +144,11 @@ impl Rows {
     fn schema_for(&self, frame: bool) -> SchemaRef {
         if frame { frames::schema(&self.0.schema) } else { self.0.schema.clone() }
     }
+}
+
+fn fitted(batch: &RecordBatch, schema: &SchemaRef, frame: bool) -> PyResult<RecordBatch> {
+    limits::check(batch, frame)?;
+    retype::batch(batch, schema)
 }
 
 #[pymethods]
@@ -179,8 +184,8 @@ impl Rows {
     fn collect(&self, py: Python<'_>, frame: bool) -> PyResult<Batches> {
         let (mut reading, schema) = (self.lock_open(py)?, self.schema_for(frame));
         self.fill_unused(py, &mut reading, usize::MAX)?;
-        let batches = reading.waiting.iter().map(|batch| frames::batch_as(batch, &schema));
-        Ok(Batches { batches: batches.collect::<Result<_, _>>().map_err(from_arrow)?, schema })
+        let batches = reading.waiting.iter().map(|batch| fitted(batch, &schema, frame));
+        Ok(Batches { batches: batches.collect::<PyResult<_>>()?, schema })
     }
 
     fn check_unused(&self, py: Python<'_>) -> PyResult<()> {
@@ -188,7 +193,7 @@ impl Rows {
     }
 
     fn next_batch(&self, py: Python<'_>, frame: bool) -> PyResult<Option<Batches>> {
-        Ok(self.take_batch(py, &self.schema_for(frame))?.map(Batches::from))
+        Ok(self.take_batch(py, frame)?.map(Batches::from))
     }
 
     fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
@@ -202,7 +207,7 @@ impl Rows {
             let next = from_any_thread(|py| {
                 // Another stream may have been read since this one was made.
                 let unused = if std::mem::replace(&mut seen, true) { Ok(()) } else { rows.check_unused(py) };
-                unused.and_then(|()| rows.take_batch(py, &rows.0.schema)).map_err(|error| error.to_string())
+                unused.and_then(|()| rows.take_batch(py, false)).map_err(|error| error.to_string())
             });
             next.unwrap_or_else(|| Err("the interpreter is exiting".to_owned())).transpose()
         };

@@ -8,7 +8,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 
-use crate::errors::{InternalError, from_arrow};
+use crate::errors::{DataError, InternalError, from_arrow, in_column};
 use crate::{calendar, classes};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -16,7 +16,11 @@ type Object<'py> = Bound<'py, PyAny>;
 /// Adds a tuple to `rows` for each row of `batch`.
 pub fn append(rows: &Bound<'_, PyList>, batch: &RecordBatch) -> PyResult<()> {
     let py = rows.py();
-    let columns = batch.columns().iter().map(|column| Ok(objects(py, column)?.into_iter()));
+    let columns =
+        batch.columns().iter().zip(batch.schema_ref().fields()).map(|(column, field)| match objects(py, column) {
+            Err(cause) if cause.is_instance_of::<DataError>(py) => Err(in_column(field.name(), cause.value(py))),
+            objects => objects.map(Vec::into_iter),
+        });
     let mut columns = columns.collect::<PyResult<Vec<_>>>()?;
     let is_flat = !batch.columns().iter().any(|column| column.data_type().is_nested());
     for _ in 0..batch.num_rows() {

@@ -53,6 +53,7 @@ def test_a_prepared_statement_follows_its_parameters_and_tables(db):
     db.sql("create table t as from range(10)")
     prepared = db.prepare("select count(*) from t where range < ?")
     assert [prepared.run([bound]).fetchone()[0] for bound in (3, 2**40, 4.5, None, 3)] == [3, 10, 5, 0, 3]
+    db.sql("drop table t")
     db.register("t", pd.DataFrame({"range": [1, 7]}))
     assert prepared.run([3]).fetchall() == [(1,)]
     with pytest.raises(evenkeel.ProgrammingError):

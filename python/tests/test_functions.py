@@ -1,6 +1,8 @@
 """Python functions called from SQL."""
 
 import itertools
+from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -64,3 +66,49 @@ def test_a_function_cannot_wait_for_the_workers_that_run_it(db):
     db.register_function("nested", lambda a: db.sql("from range(1000000)").to_arrow()[0], ["BIGINT"], "BIGINT")
     with pytest.raises(evenkeel.FunctionError, match="cannot query"):
         db.sql("select sum(nested(range)) from range(1000000)").fetchall()
+
+
+@pytest.mark.parametrize("sql", ["select nested(1)", "select nested(range) from range(3)"])
+def test_a_function_cannot_query_its_engine_for_few_rows_either(db, sql):
+    other = evenkeel.connect(threads=1)
+    db.register_function("nested", lambda a: other.sql(f"from range({len(a)})").to_arrow()[0], [int], int)
+    assert db.sql(sql).fetchone() == (0,)
+    db.register_function("nested", lambda a: db.sql(f"from range({len(a)})").to_arrow()[0], [int], int)
+    with pytest.raises(evenkeel.FunctionError, match="cannot query"):
+        db.sql(sql).fetchall()
+
+
+def test_python_types_name_sql_types(db):
+    db.register_function("times", pc.binary_repeat, [str, int], str)
+    assert db.sql("select times('ab', 2)").fetchall() == [("abab",)]
+    for wrong in (list, list[int], None, 5):
+        with pytest.raises(TypeError, match="a type is a SQL name"):
+            db.register_function("f", abs, [wrong], int)
+
+
+@pytest.mark.parametrize(
+    ("answer", "returns"),
+    [
+        ([1.555], "DECIMAL(5,1)"),
+        (np.array([1.555], "float32"), "DECIMAL(5,1)"),
+        (pl.Series([1.555]), "DECIMAL(5,1)"),
+        ([Decimal("1.555")], "DECIMAL(5,1)"),
+        (pa.array([[{"a": 1.555}]]), "STRUCT(a DECIMAL(5,1))[]"),
+        ([datetime(2020, 1, 1, 5)], "DATE"),
+        ([[datetime(2020, 1, 1, 5)]], "DATE[]"),
+        ([[1.5]], "INT[]"),
+    ],
+)
+def test_an_answer_is_not_rounded(db, answer, returns):
+    db.register_function("f", lambda _: answer, [int], returns)
+    with pytest.raises(evenkeel.FunctionError, match="lose|loss|truncated"):
+        db.sql("select f(1)").fetchall()
+
+
+@pytest.mark.parametrize(
+    ("answer", "returns", "expected"),
+    [(0.1 + 0.2, "DECIMAL(5,1)", Decimal("0.3")), (2**63, "UBIGINT", 2**63), (2**70, "HUGEINT", 2**70)],
+)
+def test_an_answer_that_fits_is_taken(db, answer, returns, expected):
+    db.register_function("f", lambda _: [answer], [int], returns)
+    assert db.sql("select f(1)").fetchall() == [(expected,)]

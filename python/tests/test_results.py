@@ -8,6 +8,7 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import evenkeel
@@ -186,3 +187,66 @@ def test_a_profile_is_data_text_and_a_page(db):
 def test_explain_displays_as_its_text(db):
     result = db.sql("explain from range(5)")
     assert repr(result) == result.fetchone()[0]
+
+
+@pytest.mark.parametrize("shape", ["{}", "[{}]", "map {{1: {{'a': {}}}}}"])
+@pytest.mark.parametrize(
+    ("value", "is_arrow"),
+    [
+        ("time '24:00:00'", False),
+        (f"'{10**38}'::hugeint", False),
+        (f"'-{10**38}'::hugeint", False),
+        ("'infinity'::date", True),
+        ("date '300000-01-01'", True),
+        ("'-infinity'::timestamptz", True),
+        ("'infinity'::timestamp_ns", True),
+    ],
+)
+def test_what_a_reader_cannot_hold_is_an_error_that_names_the_column(db, shape, value, is_arrow):
+    result = db.sql(f"select 1, {shape.format(value)} as odd")
+    for read in (result.to_polars, result.to_pandas, *([] if is_arrow else [result.to_arrow])):
+        with pytest.raises(evenkeel.DataError, match='"odd"'):
+            read()
+    if is_arrow:
+        result.to_arrow().validate(full=True)
+
+
+def test_rows_that_are_gone_or_null_are_not_refused(db):
+    result = db.sql("""
+        select [d], case when isfinite(d) then {'d': d} end from (values ('infinity'::date), (date '2020-01-01')) t(d)
+    """)
+    result.fetchone()
+    assert result.to_polars().rows() == [([date(2020, 1, 1)], {"d": date(2020, 1, 1)})]
+
+
+def test_pyarrow_works_on_text(db):
+    result = db.sql("from (values ('b', 1), ('longer than a view', 2), (null, 3)) v(t, n)")
+    table = result.to_arrow()
+    assert table.filter(pc.match_substring(table["t"], "view"))["n"].to_pylist() == [2]
+    assert table.sort_by([("t", "descending")]).take([0])["n"].to_pylist() == [2]
+    assert table.join(pa.table({"t": ["b"]}), "t", join_type="inner")["n"].to_pylist() == [1]
+    assert result.to_arrow(views=True)["t"].type == result.to_reader(views=True).schema.types[0] == pa.string_view()
+
+
+def test_text_is_the_same_with_and_without_views(db):
+    result = db.sql("""
+        select nullif(repeat('é', i % 9) || i % 7, '0') as t, encode(t) as b, if(i % 5 > 0, [t, 'x'], null) as l,
+            {'t': t} as s, map {'k': [t]} as m from range(3000) r(i)
+    """)
+    result.fetchmany(7)
+    views, table = result.to_arrow(views=True), result.to_arrow()
+    table.validate(full=True)
+    assert "view" not in str(table.schema)
+    assert table.to_pylist() == views.to_pylist()
+    assert result.to_reader().read_all().equals(table)
+
+
+def test_a_long_batch_of_text_keeps_its_order(db):
+    texts = pa.array(range(200001)).cast(pa.string())
+    db.register("t", pa.table({"t": texts.cast(pa.string_view())}))
+    assert db.sql("from t").to_arrow()["t"].combine_chunks().equals(texts)
+
+
+def test_polars_gets_uuids_as_text(db):
+    text = "081d4fae-7dec-11d0-a765-00a0c91e6bf6"
+    assert db.sql("select ?::uuid as u, [u, null]", [text]).to_polars().rows() == [(text, [text, None])]

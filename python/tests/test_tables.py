@@ -2,7 +2,7 @@
 
 import gc
 import weakref
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 import numpy as np
@@ -165,9 +165,82 @@ def test_a_stream_that_fails_gives_its_reason(db):
     [
         ([1, 2], TypeError, "list"),
         (pa.chunked_array([[1]]), TypeError, "one column"),
-        (pd.DataFrame({"mixed": [1, "a"]}), evenkeel.DataError, '"mixed"'),
+        (pa.table({"wide": pa.array([10**40], pa.decimal256(50, 2))}), evenkeel.DataError, '"wide".*38 digits'),
     ],
 )
 def test_what_is_no_table_is_refused(db, data, error, message):
     with pytest.raises(error, match=message):
         db.register("t", data)
+
+
+@pytest.mark.parametrize("kind", ["table", "temp table", "view"])
+def test_what_sql_created_is_neither_replaced_nor_unregistered(db, kind):
+    db.sql(f"create {kind} k as select 1 a")
+    assert not db.unregister("k")
+    for data in (pa.table(COLUMNS), pl.LazyFrame(COLUMNS), OnlyAStream(), "any.csv"):
+        with pytest.raises(evenkeel.ProgrammingError, match="drop it first"):
+            db.register("K", data)
+    assert db.sql("from k").fetchall() == [(1,)]
+
+
+NAIVE, AWARE = datetime(2020, 1, 1, 5), datetime(2020, 1, 1, 5, tzinfo=timezone.utc)
+WIDE = Decimal("12345678901234567890.12")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([date(2020, 1, 1), NAIVE, None], [datetime(2020, 1, 1), NAIVE, None]),
+        ([NAIVE, np.nan, date(2020, 1, 1), pd.NaT], [NAIVE, None, datetime(2020, 1, 1), None]),
+        ([AWARE, pd.NaT], [AWARE, None]),
+        ([2**63, -1, None, np.int8(3), 10**37], [2**63, -1, None, 3, 10**37]),
+        ([1, 0.5, np.nan], [1, 0.5, None]),
+        ([True, np.nan, np.False_], [True, None, False]),
+        ([[1], np.array([2]), pd.NA], [[1], [2], None]),
+        ([{"a": 1, "b": "x"}], [{"a": 1, "b": "x"}]),
+    ],
+)
+def test_python_objects_arrive_exactly(db, values, expected):
+    db.register("t", pd.DataFrame({"v": pd.Series(values, dtype=object)}))
+    assert [value for (value,) in db.sql("from t").fetchall()] == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (pd.period_range("2020-01", periods=2, freq="M"), "to_timestamp"),
+        (pd.Categorical(pd.period_range("2020-01", periods=2, freq="M")), "to_timestamp"),
+        (pd.to_timedelta([1.5, 1], unit="s").as_unit("ns") / 7, "round"),
+        ([1j, 2j], "astype"),
+        ([1, "a"], "mixes int and str"),
+        (["a", b"b"], "mixes bytes and str"),
+        ([1.5, True], "mixes bool and float"),
+        ([date.min, 5], "mixes date and int"),
+        ([[date.min], [NAIVE]], "mixes date and datetime"),
+        ([NAIVE, AWARE], "with and without a zone"),
+        ([{"at": AWARE}, {"at": NAIVE}], "with and without a zone"),
+        ([time(1, tzinfo=timezone.utc), None], "zone"),
+        (pd.Series([pd.Timestamp(1), None], dtype=object), "nanoseconds"),
+        ([10**38, 1], "38 digits"),
+    ],
+)
+@pytest.mark.parametrize("anew", [False, True])
+def test_a_column_with_no_sql_type_fails_only_the_queries_that_read_it(db, column, message, anew):
+    frame = pd.DataFrame({"odd": column, "n": [1, 2]})
+    db.register("t", (lambda: frame) if anew else frame)
+    assert db.sql("select sum(n), (select count(*) from t) from t").fetchall() == [(3, 2)]
+    for sql in ("from t", "select count(odd) from t", "select n from t where odd is not null"):
+        with pytest.raises(evenkeel.DataError, match=f'"odd".*{message}'):
+            db.sql(sql).fetchall()
+
+
+@pytest.mark.parametrize("wrap", [lambda table: table, pa.Table.to_reader, pa.dataset.dataset])
+def test_wide_decimals_stay_exact(db, wrap):
+    wide = pa.decimal256(50, 2)
+    db.register("t", wrap(pa.table({"a": pa.array([WIDE], wide), "b": pa.array([[WIDE]], pa.list_(wide))})))
+    assert db.sql("from t").fetchall() == [(WIDE, [WIDE])]
+
+
+def test_a_frame_with_no_columns_keeps_its_rows(db):
+    db.register("t", pd.DataFrame(index=range(3)))
+    assert db.sql("select count(*) from t").fetchall() == [(3,)]

@@ -143,7 +143,11 @@ def test_values_that_share_a_slot_of_the_cache_stay_apart(db):
 
 @pytest.mark.parametrize("value", ["date '12000-01-01'", "timestamp '0001-01-01' - interval 1 day", "time '24:00:00'"])
 def test_what_python_cannot_hold_is_an_error_and_the_row_is_not_lost(db, value):
-    result = db.sql(f"select {value}")
-    with pytest.raises(evenkeel.DataError, match="Python has no"):
+    result = db.sql(f"select {value} as odd")
+    with pytest.raises(evenkeel.DataError, match='"odd": Python has no'):
         result.fetchall()
-    assert result.to_arrow().num_rows == 1
+    if value.startswith("time "):
+        with pytest.raises(evenkeel.DataError, match="Arrow has no"):
+            result.to_arrow()
+    else:
+        assert result.to_arrow().num_rows == 1

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType as Arrow, Field};
 
 use super::{Expr, Function, Op, cast};
 use crate::error::{BoxError, Result, error};
-use crate::runtime::call_user;
+use crate::runtime::{as_if_on_worker, call_user};
 use crate::settings::Settings;
 use crate::vector::{DataType, Vector, from_arrow, to_arrow};
 
@@ -55,7 +55,7 @@ impl UserFunction {
         let args = args.iter().zip(&self.parameters).map(|(arg, (arrow, ty))| Ok(exactly(to_arrow(arg, ty)?, arrow)?));
         let args = args.collect::<Result<Vec<_>>>()?;
         let result = call_user(format_args!("the function {}", self.name), || {
-            let result = (self.compute)(&args, rows)?;
+            let result = as_if_on_worker(|| (self.compute)(&args, rows))?;
             if result.len() != rows {
                 return Err(format!("it returned {} values for {rows} rows", result.len()).into());
             }

@@ -68,7 +68,11 @@ impl Context {
 
     /// Does the caller's part of the statement's work, so that it can be cancelled and a panic fails only the statement.
     pub fn attend<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        attending(&self.run, || catch_panic(work))
+        this_thread::for_engine(self.engine(), || attending(&self.run, || catch_panic(work)))
+    }
+
+    fn engine(&self) -> usize {
+        Arc::as_ptr(&self.workers).addr()
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
@@ -90,9 +94,9 @@ impl Context {
         self.progress.get()
     }
 
-    /// Refuses a worker as the query's own thread, where it would wait for itself.
+    /// Refuses a worker as the query's own thread, where it would wait for itself, and any thread that stands in for one.
     pub fn check_thread(&self) -> Result<()> {
-        if self.workers.include_this_thread() {
+        if self.workers.include_this_thread() || this_thread::is_called_by(self.engine()) {
             return Err(error!(Unsupported, "a function or source cannot query the engine that calls it"));
         }
         Ok(())

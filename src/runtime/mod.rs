@@ -47,7 +47,7 @@ pub use record::{Decision, PartitionRecord, StageRecord, Stretch, TaskRecord};
 pub use signal::{Signal, Ticket};
 pub use spill_space::{Extent, SpillSpace, TempFile};
 pub use task::{Step, Task, call_user, catch_panic};
-pub use this_thread::{current_node, hash_is_constant, simd_enabled};
+pub use this_thread::{as_if_on_worker, current_node, hash_is_constant, simd_enabled};
 pub use topology::Topology;
 pub use waits::{TimedLock, Wait, Waits};
 

@@ -177,7 +177,7 @@ impl Rows {
             if rows < all {
                 self.untouched.push_front(batch.slice(rows, all - rows));
             }
-            return batch_of(batch.slice(0, rows).columns().iter(), rows).map(Some);
+            return batch_of(&batch.slice(0, rows), batch.num_columns()).map(Some);
         }
         loop {
             context.check_cancelled()?;

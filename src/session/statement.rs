@@ -50,7 +50,7 @@ pub fn run(state: &State, statement: Statement, planner: Planner) -> Result<Rows
             let rows = finished.insert(Running::prepare(query.plan, planner)?).load(fields)?;
             tables::append(state, &table, &rows, &context)?;
         }
-        Statement::Drop { names } => _ = tables::remove(state, &names),
+        Statement::Drop { names } => tables::remove(state, &names),
         Statement::Analyze { table } => tables::analyze(state, table, &planner)?,
         Statement::Copy { query, path, options } => {
             let (fields, options) = (query.fields(), WriteOptions::new(path, options)?);

@@ -43,9 +43,8 @@ pub fn append(state: &State, name: &str, more: &LoadedTable, context: &Arc<Conte
     })
 }
 
-/// Gives how many of the names there were.
-pub fn remove(state: &State, names: &[String]) -> usize {
-    state.change(|| names.iter().filter_map(|name| state.catalog.remove(name)).collect::<Vec<_>>()).len()
+pub fn remove(state: &State, names: &[String]) {
+    state.change(|| names.iter().filter_map(|name| state.catalog.remove(name)).collect::<Vec<_>>());
 }
 
 /// The query that reads all of a table or view.

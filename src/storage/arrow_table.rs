@@ -17,6 +17,8 @@ use crate::vector::{ArrowDictionary, Batch, DataType, Field, Vector, from_arrow}
 const PART_ROWS: usize = 1 << 12;
 /// Shorter batches are read several at a time.
 const FEW_ROWS: usize = PART_ROWS / 8;
+/// Marks a column that only holds a place. Reading it is an error, whose cause is this key's value in its metadata.
+const UNREADABLE_KEY: &str = "evenkeel:unreadable";
 
 pub struct ArrowTable {
     batches: Vec<RecordBatch>,
@@ -93,8 +95,19 @@ pub fn fields_of(schema: &Schema) -> Result<Vec<Field>> {
         .collect()
 }
 
-pub fn batch_of<'a>(arrays: impl Iterator<Item = &'a ArrayRef>, rows: usize) -> Result<Batch> {
-    Ok(Batch::new(arrays.map(from_arrow).collect::<Result<_>>()?, rows))
+/// So many of the batch's first columns.
+pub fn batch_of(batch: &RecordBatch, columns: usize) -> Result<Batch> {
+    let vectors = (0..columns).map(|column| read_column(batch, column, from_arrow));
+    Ok(Batch::new(vectors.collect::<Result<_>>()?, batch.num_rows()))
+}
+
+fn read_column(batch: &RecordBatch, column: usize, read: impl FnOnce(&ArrayRef) -> Result<Vector>) -> Result<Vector> {
+    let field = batch.schema_ref().field(column);
+    let vector = match field.metadata().get(UNREADABLE_KEY) {
+        Some(cause) => Err(error!(Value, "{cause}")),
+        None => read(batch.column(column)),
+    };
+    vector.map_err(|cause| error!(Value, "cannot read the column \"{}\": {cause}", field.name()))
 }
 
 impl Parts for ArrowTable {
@@ -125,9 +138,11 @@ impl Parts for ArrowTable {
         let Part { batches, first_row, rows } = &self.parts[part];
         let decode = |batch: &RecordBatch| {
             let rows = batch.num_rows().min(*rows);
-            let vector = |&column: &usize| match batch.column(column) {
-                whole if whole.len() == rows => self.vector(whole, column),
-                longer => self.vector(&longer.slice(*first_row, rows), column),
+            let vector = |&column: &usize| {
+                read_column(batch, column, |array| match array {
+                    whole if whole.len() == rows => self.vector(whole, column),
+                    longer => self.vector(&longer.slice(*first_row, rows), column),
+                })
             };
             Ok(Batch::new(columns.iter().map(vector).collect::<Result<_>>()?, rows))
         };

@@ -1,12 +1,13 @@
 //! The names that queries can read from. Names match in any letter case and keep the case they were created in.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
 use super::pipe::Pipes;
-use super::{Analyzed, ReadOptions, Table};
+use super::{Analyzed, LoadedTable, ReadOptions, Table};
 use crate::error::{Result, error};
 use crate::expr::UserFunction;
 
@@ -24,6 +25,17 @@ pub enum CatalogEntry {
         path: String,
         options: ReadOptions,
     },
+}
+
+impl CatalogEntry {
+    /// Whether SQL made it, so that the engine has the only copy. All else was registered.
+    pub fn is_created(&self) -> bool {
+        match self {
+            Self::Table(table) => (&**table as &dyn Any).is::<LoadedTable>(),
+            Self::View { .. } => true,
+            Self::Path { .. } => false,
+        }
+    }
 }
 
 /// One session's names: its temporary ones, which hide those of the engine.
@@ -72,7 +84,7 @@ impl Catalog {
 
     /// Drops the name, and returns what it stood for.
     pub fn remove(&self, name: &str) -> Option<CatalogEntry> {
-        self.layers().find_map(|layer| layer.entries.write().remove(&name.to_lowercase())).map(|(_, entry)| entry)
+        self.layers().find_map(|layer| layer.remove(name))
     }
 
     /// Every name, in alphabetical order.
@@ -87,10 +99,6 @@ impl Catalog {
     /// `name` is in lower case.
     pub fn function(&self, name: &str) -> Option<Arc<UserFunction>> {
         self.layers().find_map(|layer| layer.functions.read().get(name).cloned())
-    }
-
-    pub fn remove_function(&self, name: &str) -> Option<Arc<UserFunction>> {
-        self.layers().find_map(|layer| layer.functions.write().remove(&name.to_lowercase()))
     }
 
     pub fn function_names(&self) -> Vec<String> {
@@ -116,6 +124,14 @@ impl Layer {
     /// Creates the name, or gives it a new meaning and returns the old.
     pub fn replace(&self, name: &str, entry: CatalogEntry) -> Option<CatalogEntry> {
         self.entries.write().insert(name.to_lowercase(), (name.to_owned(), entry)).map(|(_, old)| old)
+    }
+
+    pub fn remove(&self, name: &str) -> Option<CatalogEntry> {
+        self.entries.write().remove(&name.to_lowercase()).map(|(_, entry)| entry)
+    }
+
+    pub fn remove_function(&self, name: &str) -> Option<Arc<UserFunction>> {
+        self.functions.write().remove(&name.to_lowercase())
     }
 
     /// Returns the function that it displaces.

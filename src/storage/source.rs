@@ -10,7 +10,7 @@ use super::arrow_table::{batch_of, check_columns, fields_of};
 use super::parts::{no_rows, unknown_statistics};
 use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
 use crate::error::{BoxError, Result};
-use crate::runtime::{Context, call_user};
+use crate::runtime::{Context, as_if_on_worker, call_user};
 use crate::vector::{Batch, BatchList, Field, Morsel};
 
 /// The guess at a table of unknown size: large, so that a join builds its other side.
@@ -117,13 +117,13 @@ impl PartMorsel {
         let asked = if inputs.is_empty() && !table.fields.is_empty() { &[0] } else { inputs };
         let batch = call_user(&table.title, || {
             if let Some(part) = self.part.take() {
-                self.batches = Some(table.source.scan(part, asked)?);
+                self.batches = Some(as_if_on_worker(|| table.source.scan(part, asked))?);
             }
-            let batch = self.batches.as_mut().and_then(Iterator::next).transpose()?;
+            let batch = as_if_on_worker(|| self.batches.as_mut().and_then(Iterator::next)).transpose()?;
             batch.iter().try_for_each(|it| check_columns(it, asked.iter().map(|&at| table.schema.field(at))))?;
             Ok(batch)
         })?;
-        batch.map(|batch| batch_of(batch.columns().iter().take(inputs.len()), batch.num_rows())).transpose()
+        batch.map(|batch| batch_of(&batch, inputs.len())).transpose()
     }
 }
 

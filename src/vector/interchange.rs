@@ -114,7 +114,7 @@ fn whole_micros(nanos: i64) -> Result<i64> {
     if nanos % 1000 != 0 {
         return Err(error!(
             Unsupported,
-            "times and intervals count whole microseconds, so {nanos} ns would lose digits"
+            "times and intervals count whole microseconds, so {nanos} ns would lose digits; round the values first"
         ));
     }
     Ok(nanos / 1000)

@@ -161,3 +161,19 @@ fn a_pending_query_blocks_nobody_and_stops_when_dropped() {
     drop((future, engine));
     wait_until(|| column.strong_count() == 0);
 }
+
+#[test]
+fn registering_loses_nothing_that_sql_created_or_another_session_registered() {
+    let engine = engine();
+    let session = engine.session();
+    engine.sql("create table t as select 1; create view v as select 1; create temp table own as select 1").unwrap();
+    for name in ["T", "v", "own"] {
+        assert!(engine.register_path(name, "any.csv").unwrap_err().to_string().contains("drop it first"));
+        assert!(!engine.deregister(name).unwrap());
+        assert_eq!(lines(engine.sql(&format!("from {name}"))), ["1"]);
+    }
+    engine.register_path("everyone", "any.csv").unwrap();
+    session.register_batches("t", &people().schema(), [people()]).unwrap();
+    assert_eq!(["t", "t", "everyone"].map(|name| session.deregister(name).unwrap()), [true, false, false]);
+    assert_eq!(session.table_names().unwrap(), ["everyone", "t", "v"]);
+}

@@ -207,6 +207,6 @@ impl Parts for IpcFile {
     }
 
     fn decode(&self, (batch, _reservation): Self::Raw, _: usize, _: &[usize]) -> Result<Batch> {
-        batch_of(batch.columns().iter(), batch.num_rows())
+        batch_of(&batch, batch.num_columns())
     }
 }
