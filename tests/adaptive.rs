@@ -53,6 +53,61 @@ fn a_hot_partition_is_split_on_any_side_of_any_join() {
 }
 
 #[test]
+fn the_final_plan_names_the_type_of_each_join() {
+    let engine = loaded(&[]);
+    for (kind, shown) in [("inner", "Inner"), ("left", "Left"), ("full", "Full"), ("semi", "Semi"), ("anti", "Anti")] {
+        let profile = run(&engine, &format!("select count(*) from users a {kind} join users b on a.id = b.segment")).1;
+        assert!(profile.to_string().contains(&format!("BroadcastHashJoin {shown} on ")), "{profile}");
+    }
+}
+
+#[test]
+fn the_line_of_a_hot_join_key_says_what_became_of_its_rows() {
+    let settings = [("runtime_filters", "false")];
+    let (broadcast, unsplit) = (loaded(&settings), loaded(&[SMALL_PARTITIONS, &[("skew_join", "false")]].concat()));
+    for (engine, join, key, remedy) in [
+        (&broadcast, "join users on k = id", "NULL", "are dropped"),
+        (&broadcast, "left join users on k = id", "NULL", "kept unmatched"),
+        (&broadcast, "join users on k is not distinct from id", "NULL", "one shared table"),
+        (&broadcast, "join users on k = id", "0", "one shared table"),
+        (&unsplit, "join users on k = id", "0", "split as skewed"),
+    ] {
+        let events = format!("select cents, if(cents % 10 < 7, {key}, cents) as k from events");
+        let lines = decided(&run(engine, &format!("select sum(cents + segment) from ({events}) {join}")).1, "hot_key");
+        assert!(lines.starts_with(&format!("k = {key} has")) && lines.ends_with(remedy), "{join}: {lines}");
+    }
+}
+
+#[test]
+fn hot_keys_have_the_names_and_the_literals_of_sql() {
+    let engine = engine(&[]);
+    let key =
+        "case range % 7 when 0 then null when 1 then 'NULL' when 2 then '' when 3 then 'it''s' else range::text end";
+    let lines = decided(
+        &run(&engine, &format!("select count(*) from (select {key} as k from range(800000)) group by k limit 1")).1,
+        "hot_key",
+    );
+    for value in ["NULL", "'NULL'", "''", "'it''s'"] {
+        assert!(lines.lines().any(|line| line.starts_with(&format!("k = {value} has"))), "{lines}");
+    }
+    let tables = "create table t as select if(range % 10 < 7, 0, range) as k, range as v from range(200000);
+        create table u as select range as k from range(1000)";
+    engine.sql(tables).unwrap();
+    for (sql, start) in [
+        ("select sum(v + w.k) from t full join u using (k) full join u w using (k) group by k", "k = 0 has"),
+        ("select j, median(v) from (select k + 1 as j, v from t) group by j", "j = 1 has"),
+        (
+            "select max(n) from (select rank() over (partition by k, k + 1 order by v) as n from t)",
+            "(k, k + 1) = (0, 1) has",
+        ),
+    ] {
+        engine.sql(&format!("set force_split = {}", !sql.contains("join"))).unwrap();
+        let lines = decided(&run(&engine, sql).1, "hot_key");
+        assert!(lines.contains(start) && !lines.contains("coalesce"), "{sql}: {lines}");
+    }
+}
+
+#[test]
 fn with_adaptivity_off_nothing_is_decided() {
     let profile = checked(&[SMALL_PARTITIONS, &[("adaptive", "false")]].concat(), &joined("inner"));
     assert!(profile.decisions.is_empty(), "{profile}");

@@ -300,7 +300,7 @@ fn a_hot_partition_larger_than_memory_is_cut_and_named() {
     assert!(profile.counters.contains_key("bytes_spilled"));
     let decision = profile.decisions.iter().find(|decision| decision.rule == "hot_key").unwrap();
     assert!(
-        decision.detail.starts_with("key -7 has 75.0%") && decision.detail.contains("cut into"),
+        decision.detail.starts_with("g = -7 has 75.0%") && decision.detail.contains("cut into"),
         "{}",
         decision.detail
     );

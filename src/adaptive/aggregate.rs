@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::coordinator::Coordinator;
 use super::demand::Demand;
-use super::hot_keys::watched;
+use super::hot_keys::{Notes, group_names, watched};
 use super::partitions::{MOST_DEPTH, again, operator_budget, partition_count, partition_sizes, reshuffle, task_ranges};
 use super::rules::skew::SkewTest;
 use super::stream::{Stream, Wave, one_wave};
@@ -62,7 +62,8 @@ impl Coordinator {
         let partitions = if keys.is_empty() { 1 } else { partition_count(groups, CACHED_GROUPS, &context) };
         let sink = Arc::new(PartialAggregate::new(spec.clone(), partitions, input_rows, &context));
         let remedy = "each worker aggregates its own rows of that group, and their states are merged";
-        watched(stream.computing(&exprs), &exprs, (0..keys.len()).collect(), &input.columns(), remedy)
+        let (names, notes) = (|| group_names(keys, &input.columns()), Notes::new(remedy, Default::default(), &context));
+        watched(stream.computing(&exprs), &exprs, (0..keys.len()).collect(), names, notes)
             .run(sink.clone(), Some(&meter))?;
         let source = match sink.finish()? {
             Partial::Few(states) if states.is_empty() && !keys.is_empty() => {

@@ -130,7 +130,12 @@ impl Coordinator {
 
     pub fn meter_named(&self, name: &str, plan: &PlanRef, inputs: &[&Arc<Meter>]) -> Arc<Meter> {
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
-        Meter::new(name, plan.describe().1, Some(self.planner.estimate(plan).rows), inputs)
+        let (planned, mut detail) = plan.describe();
+        // The name of a join that ran tells its strategy, so its type leads the detail.
+        if let Some(kind) = planned.strip_suffix("Join") {
+            detail = format!("{kind} {detail}");
+        }
+        Meter::new(name, detail, Some(self.planner.estimate(plan).rows), inputs)
     }
 
     /// Runs a subplan to its end, and keeps the given columns of its rows, in order.

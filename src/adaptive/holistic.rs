@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::coordinator::Coordinator;
 use super::demand::Demand;
+use super::hot_keys::group_names;
 use super::sort::{Dealing, Layout, rows_of};
 use super::stream::{Stream, one_wave};
 use crate::error::Result;
@@ -30,8 +31,9 @@ impl Coordinator {
         let stream = self.open(input, layout.demand().with_filters(demand.filters_through(keys)))?;
         let (meter, context) = (self.meter_named("HolisticAggregate", plan, &[stream.meter()]), self.context.clone());
 
-        let stable = calls.iter().any(follows_input);
-        let dealing = Dealing { owner: "an aggregate", input, layout, group: group.clone(), keys: Vec::new(), stable };
+        let (stable, names) = (calls.iter().any(follows_input), group_names(keys, &input.columns()));
+        let dealing =
+            Dealing { owner: "an aggregate", input, layout, group: group.clone(), names, keys: Vec::new(), stable };
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, |batch, _| Ok(batch))?;
         context.note_partitions(dealing.owner, || {
             let pieces = shares.iter().flat_map(|share| match share {
@@ -47,7 +49,7 @@ impl Coordinator {
             wave.push(match share {
                 Share::Groups(rows) => aggregate.of_whole_groups(rows),
                 Share::Hot(hot) => {
-                    context.decide("hot_key", format!("{}: aggregated by all workers", dealing.describe(&hot, rows)));
+                    dealing.describe(&hot, rows, &context)("aggregated by all workers");
                     let result = aggregate.of_large_group(hot.key, &hot.rows)?;
                     Deferred::morsel(1, &context, move || Ok(result))
                 }

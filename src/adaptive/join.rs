@@ -47,7 +47,7 @@ impl Built<'_> {
 
 impl Coordinator {
     pub(super) fn open_join(&mut self, plan: &PlanRef, join: &Join, demand: Demand) -> Result<Stream> {
-        let layout = JoinLayout::new(join, &demand);
+        let layout = JoinLayout::new(join, &demand, &self.context);
         // Without keys, only a probe row can stop at its first match.
         let side = if join.keys.is_empty() && !join.kind.yields_pairs() { Side::Right } else { join.build };
         let side = hinted_side(join.hint).unwrap_or(side);
@@ -311,7 +311,12 @@ impl Coordinator {
             context.counters.add(counter, 1);
             let reads = source.add_partitions(sides, partitions, is_relied_on)?;
             meters = super::join_layout::SIDES.map(|side| reads.meter(side, &meters[side as usize]));
-            format!("{name}{}", if reads.is_skewed.contains(&true) { "(skew=true)" } else { "" })
+            if reads.is_skewed.contains(&true) {
+                format!("{name}(skew=true)")
+            } else {
+                layout.note_unsplit();
+                name.to_owned()
+            }
         };
         let meter = self.meter_named(&name, plan, &meters.each_ref());
         Ok(Stream::new(layout.columns, Box::new(source), meter, &context))

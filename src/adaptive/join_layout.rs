@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::aggregate::place_in;
 use super::demand::{Demand, PushedFilter};
-use super::hot_keys::watched;
+use super::hot_keys::{Notes, key_names, watched};
 use super::stream::Stream;
 use crate::expr::{ColumnId, CompareOp, Expr, Op};
 use crate::operator::join::{Inequality, JoinSpec, KeyPair};
 use crate::operator::{JoinKind, Side};
 use crate::plan::{Column, Join};
+use crate::runtime::Context;
 
 pub const SIDES: [Side; 2] = [Side::Left, Side::Right];
 
@@ -22,10 +23,11 @@ pub struct JoinLayout {
     pub inputs: [Vec<Column>; 2],
     pub exprs: [Vec<Expr>; 2],
     offered: [BTreeSet<ColumnId>; 2],
+    hot_keys: [Arc<Notes>; 2],
 }
 
 impl JoinLayout {
-    pub fn new(join: &Join, demand: &Demand) -> Self {
+    pub fn new(join: &Join, demand: &Demand, context: &Arc<Context>) -> Self {
         let all = SIDES.map(|side| join.input(side).columns());
         let offered = all.each_ref().map(|columns| columns.iter().map(|column| column.id).collect::<BTreeSet<_>>());
         let is_yielded =
@@ -66,14 +68,21 @@ impl JoinLayout {
         let mark = join.mark.iter().map(|mark| (mark.id, exprs[0].len() + exprs[1].len()));
         let (columns, output) = yielded.chain(mark).unzip();
         (spec.keys, spec.inequalities, spec.output) = (keys, inequalities, output);
-        Self { spec: Arc::new(spec), columns, inputs, exprs, offered }
+        let hot_keys = SIDES.map(|side| notes(&spec, side, context));
+        Self { spec: Arc::new(spec), columns, inputs, exprs, offered, hot_keys }
     }
 
     /// One side's rows, in the batches that the operator expects.
     pub fn input(&self, side: Side, stream: Stream, join: &Join) -> Stream {
         let exprs = &self.exprs[side as usize];
-        let remedy = "they are joined by all workers through one shared table";
-        watched(stream.computing(exprs), exprs, self.spec.key_places(side), &join.input(side).columns(), remedy)
+        let names = || key_names(join.keys.iter().map(|key| key.side(side)), &join.input(side).columns());
+        watched(stream.computing(exprs), exprs, self.spec.key_places(side), names, self.hot_keys[side as usize].clone())
+    }
+
+    /// Tells the profile that the join is shuffled, and found no partition to split.
+    pub fn note_unsplit(&self) {
+        let remedy = "they are joined like any others, since no partition is split as skewed";
+        self.hot_keys.iter().for_each(|notes| notes.change_remedy(remedy));
     }
 
     /// What the join asks of one side, with the filters from above that may be applied there.
@@ -94,6 +103,16 @@ impl JoinLayout {
             join.keys.iter().find(|key| crosses && key.side(side.other()).as_stored_column() == Some(pushed.column))?;
         key.side(side).as_stored_column()
     }
+}
+
+/// What the profile says of one side's hot keys.
+fn notes(spec: &JoinSpec, side: Side, context: &Arc<Context>) -> Arc<Notes> {
+    let strict = (0..spec.keys.len()).filter(|&key| !spec.keys[key].nulls_match).collect();
+    let unmatchable = match spec.keeps_unmatched(side) {
+        true => "they match nothing, and are dealt out to all workers to be kept unmatched",
+        false => "they match nothing, and are dropped",
+    };
+    Notes::new("they are joined by all workers through one shared table", (strict, unmatchable), context)
 }
 
 /// The operands of a comparison between the two sides, by side, and the side that must be the lesser.

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use super::coordinator::Coordinator;
 use super::demand::{Demand, PushedFilter};
+use super::hot_keys::{key_values, shortened};
 use super::meter::Meter;
 use super::stream::{Stream, one_wave};
 use crate::error::Result;
-use crate::expr::{ColumnId, Expr, SortKey, format_scalar};
+use crate::expr::{ColumnId, Expr, SortKey};
 use crate::operator::sort::{HotGroup, Key, KeyedWriter, RangeSort, Sampler, Share, Sizing, TopN, sorted_morsels};
 use crate::plan::PlanRef;
+use crate::runtime::Context;
 use crate::shuffle::{Sequence, Shuffle, ShuffleWriter};
 use crate::vector::Batch;
 
@@ -60,22 +62,24 @@ pub struct Dealing<'a> {
     pub layout: Layout,
     /// The places of the keys that say which rows belong together.
     pub group: Vec<usize>,
+    /// Those keys, for the profile.
+    pub names: String,
     /// The order by which a hot group is cut.
     pub keys: Vec<Key>,
     pub stable: bool,
 }
 
 impl Dealing<'_> {
-    /// Names a hot group among `rows` rows.
-    pub fn describe(&self, hot: &HotGroup, rows: usize) -> String {
-        let value =
-            |(at, &place): (usize, &usize)| format_scalar(&hot.key.column(at).scalar(0), &self.layout.0[place].ty);
-        let key = match &self.group.iter().enumerate().map(value).collect::<Vec<_>>()[..] {
-            [] => "the only group".to_owned(),
-            [only] => format!("key {only}"),
-            values => format!("key ({})", values.join(", ")),
-        };
-        format!("{key} has {:.1}% of the {rows} rows of {}", hot.rows.rows() as f64 * 100.0 / rows as f64, self.owner)
+    /// Names a hot group among `rows` rows. The result is to be told what was done about it.
+    pub fn describe<'a>(&self, hot: &HotGroup, rows: usize, context: &'a Context) -> impl FnOnce(&str) + use<'a> {
+        let types = self.group.iter().map(|&place| &self.layout.0[place].ty).enumerate();
+        let values = key_values(types.map(|(at, ty)| (shortened(hot.key.column(at).scalar(0), ty), ty)));
+        let key =
+            if self.group.is_empty() { "the only group".to_owned() } else { format!("{} = {values}", self.names) };
+        let (share, owner) = (hot.rows.rows() as f64 * 100.0 / rows as f64, self.owner);
+        move |done| {
+            context.decide_on_hot_key(values, format!("{key} has {share:.1}% of the {rows} rows of {owner}: {done}"))
+        }
     }
 }
 

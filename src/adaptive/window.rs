@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::coordinator::Coordinator;
 use super::demand::Demand;
+use super::hot_keys::key_names;
 use super::sort::{Dealing, Layout, rows_of};
 use super::stream::{Stream, one_wave};
 use crate::error::Result;
@@ -36,8 +37,9 @@ impl Coordinator {
         let (meter, context) = (self.meter(plan, &[stream.meter()]), self.context.clone());
 
         let (keys, stable) = (spec.order.clone(), spec.order.is_empty());
+        let names = key_names(&window.partition, &window.input.columns());
         let dealing =
-            Dealing { owner: OWNER, input: &window.input, layout, group: spec.partition.clone(), keys, stable };
+            Dealing { owner: OWNER, input: &window.input, layout, group: spec.partition.clone(), names, keys, stable };
         let top = TopPerGroup::new(&spec, &context);
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, move |batch, lane| top.thin(batch, lane))?;
         let can_cut = spec.calls.iter().all(|call| spec.method(call).is_some())
@@ -47,15 +49,15 @@ impl Coordinator {
             chains.push(match share {
                 Share::Groups(rows) => Chain::whole(&spec, rows, &context),
                 Share::Hot(hot) if can_cut => {
-                    let described = dealing.describe(&hot, rows);
+                    let note = dealing.describe(&hot, rows, &context);
                     let chain = Chain::cut(&spec, hot, &sort)?;
-                    let done = format!("cut into {} ranges that all workers share", chain.pieces.len());
-                    context.decide("hot_key", format!("{described}: {done}"));
+                    note(&format!("cut into {} ranges that all workers share", chain.pieces.len()));
                     chain
                 }
                 Share::Hot(hot) => {
-                    let done = "left to one worker, since a call needs all its rows in memory";
-                    context.decide("hot_key", format!("{}: {done}", dealing.describe(&hot, rows)));
+                    dealing.describe(&hot, rows, &context)(
+                        "left to one worker, since a call needs all its rows in memory",
+                    );
                     Chain::whole(&spec, hot.rows, &context)
                 }
             });

@@ -21,6 +21,9 @@ pub struct Column {
 }
 
 impl Column {
+    /// The name of a computed key that the query gave none.
+    pub const UNNAMED_KEY: &str = "key";
+
     pub fn expr(&self) -> Expr {
         Expr::column(self.id, self.ty.clone())
     }

@@ -53,11 +53,10 @@ impl Planner {
         self.column(&column.name, column.ty.clone())
     }
 
-    /// A new column for the values of `expr`, named after the first of `columns` that it reads.
+    /// A new column for the values of `expr`, which reads `columns`, named by its text.
     pub(super) fn column_for(&self, expr: &Expr, columns: &[Column]) -> Column {
-        let read = expr.columns();
-        let source = columns.iter().find(|column| read.contains(&column.id));
-        self.column(source.map_or("key", |column| &column.name), expr.ty.clone())
+        let name_of = |id| columns.iter().find(|column| column.id == id).map_or(Column::UNNAMED_KEY, |it| &it.name);
+        self.column(&expr.display(&|id| name_of(id).to_owned()), expr.ty.clone())
     }
 
     pub fn shared_id(&self) -> SharedId {

@@ -2,6 +2,8 @@
 //!
 //! Each cause is weighed by the elapsed time that it cost. Processor time is named only if no other cause is large.
 
+use std::collections::HashSet;
+
 use super::Profile;
 use super::spread::{Spread, running_seconds, seconds_without_tasks};
 use super::words::{counted, percent, rough_duration as time};
@@ -50,8 +52,10 @@ pub fn of(profile: &Profile) -> Vec<String> {
 
 /// Says that the data was skewed, if that held no worker up.
 fn evened_out(profile: &Profile) -> Option<String> {
-    let count = |rule| profile.decisions.iter().filter(|decision| decision.rule == rule).count();
-    let found = match (count("hot_key"), count("skew_split")) {
+    // One key is met again by each operator that its rows pass, often under another name.
+    let keys: HashSet<_> = profile.decisions.iter().filter_map(|decision| decision.hot_values.as_ref()).collect();
+    let splits = profile.decisions.iter().filter(|decision| decision.rule == "skew_split").count();
+    let found = match (keys.len(), splits) {
         (0, 0) => return None,
         (keys, 0) => format!("found {}", counted(keys, "hot key")),
         (0, splits) => format!("split {}", counted(splits, "skewed partition")),

@@ -1,5 +1,6 @@
 //! What a statement did, as data, as the text of EXPLAIN, and as JSON, a page, a trace or a flamegraph.
 
+mod duration;
 mod findings;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
@@ -12,7 +13,7 @@ mod text;
 mod trace;
 mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -110,6 +111,19 @@ impl Profile {
 
     fn tasks(&self) -> impl Iterator<Item = &TaskRecord> {
         self.stages.iter().flat_map(|stage| &stage.tasks)
+    }
+
+    /// The first of each set of decisions that read the same, with their number.
+    fn folded_decisions(&self) -> Vec<(&Decision, usize)> {
+        let (mut places, mut folded) = (HashMap::new(), Vec::new());
+        for decision in &self.decisions {
+            let place = *places.entry((decision.rule, &decision.detail)).or_insert_with(|| {
+                folded.push((decision, 0));
+                folded.len() - 1
+            });
+            folded[place].1 += 1;
+        }
+        folded
     }
 
     /// The setting that bounded the statement's memory, and its value.

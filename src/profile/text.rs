@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Profile;
 use super::spread::Spread;
-use super::words::{counter_value, duration, left_out};
+use super::words::{counter_value, duration, left_out, repeats};
 use crate::adaptive::OperatorProfile;
 use crate::runtime::{StageRecord, format_bytes};
 
@@ -26,7 +26,12 @@ impl Display for Profile {
         let heading = stage_row("tasks", columns.map(String::from), "stage");
         let stages: Vec<_> = self.stages.iter().filter_map(stage_line).collect();
         write_section(f, "Stages", (!stages.is_empty()).then_some(heading).into_iter().chain(stages))?;
-        write_section(f, "Decisions", self.decisions.iter().map(|it| format!("{}: {}", it.rule, it.detail)))?;
+        let decisions = self.folded_decisions().into_iter();
+        write_section(
+            f,
+            "Decisions",
+            decisions.map(|(it, count)| format!("{}: {}{}", it.rule, it.detail, repeats(count))),
+        )?;
         write_section(f, "Counters", self.counters.iter().map(|(name, count)| counter_line(name, *count)))?;
         let projected = self.projections.iter().map(|it| {
             let (time, best) = (duration(it.seconds), duration(it.best_seconds));

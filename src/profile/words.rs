@@ -1,11 +1,8 @@
 //! Numbers and names as every view of a profile writes them.
 
+pub use super::duration::duration;
 use crate::adaptive::OperatorProfile;
 use crate::runtime::format_bytes;
-
-pub fn duration(seconds: f64) -> String {
-    if seconds < 1.0 { format!("{:.2} ms", seconds * 1e3) } else { format!("{seconds:.2} s") }
-}
 
 /// To about three digits, for sentences and charts.
 pub fn rough_duration(seconds: f64) -> String {
@@ -27,6 +24,11 @@ pub fn grouped(count: u64) -> String {
 
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// What follows a decision that was made so many times.
+pub fn repeats(count: usize) -> String {
+    if count == 1 { String::new() } else { format!(" ({})", counted(count, "time")) }
 }
 
 pub fn counter_value(name: &str, count: u64) -> String {

@@ -149,7 +149,13 @@ impl Context {
 
     /// Records an adaptive choice for the profile.
     pub fn decide(&self, rule: &'static str, detail: String) {
-        self.run.decisions.lock().push(Decision { rule, detail, seconds: self.seconds() });
+        self.run.decisions.lock().push(Decision { rule, detail, seconds: self.seconds(), hot_values: None });
+    }
+
+    /// Records what is done about the hot key with these values.
+    pub fn decide_on_hot_key(&self, values: String, detail: String) {
+        let decision = Decision { rule: "hot_key", detail, seconds: self.seconds(), hot_values: Some(values) };
+        self.run.decisions.lock().push(decision);
     }
 
     /// Records the bytes of a shuffle's partitions, and of the pieces in which they are read.

@@ -100,6 +100,9 @@ pub struct Decision {
     pub detail: String,
     /// Seconds from the start of the statement.
     pub seconds: f64,
+    /// The values of the hot key that it is about.
+    #[serde(skip)]
+    pub(crate) hot_values: Option<String>,
 }
 
 /// A stage that has begun.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::running::Running;
 use super::stack::Stack;
 use super::state::State;
+use super::statement::OnFailure;
 use super::{Rows, statement};
 use crate::error::Result;
 use crate::expr::Expr;
@@ -80,6 +81,7 @@ impl PlanSlot {
         parsed: &Parsed,
         values: &[Expr],
         planner: Planner,
+        failed: OnFailure,
     ) -> Result<Rows> {
         let (kept, settings) = (self.0.lock().clone(), &planner.context.settings);
         if let Some(kept) = kept
@@ -89,7 +91,7 @@ impl PlanSlot {
         }
         let (query, gaps) = match sql::bind_for_reuse(parsed, &state.catalog, values, &planner)? {
             (Statement::Query(query), Some(gaps)) => (query, gaps),
-            (statement, _) => return statement::run(state, statement, planner),
+            (statement, _) => return statement::run(state, statement, planner, failed),
         };
         let (fields, fillings) = (query.fields(), gaps.first_fillings());
         let (plan, gaps) = Stack::for_plan(&query.plan).run(|| -> Result<_> {

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::prepared::Script;
 use super::state::State;
+use super::statement::OnFailure;
 use super::{BatchStream, Canceller, Rows, Session, Value, statement};
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::plan::Planner;
+use crate::profile::Profile;
 use crate::runtime::{Progress, catch_panic};
 use crate::sql::{self, Parsed};
 
@@ -77,11 +79,21 @@ impl Query {
     /// Runs the statements in turn, and returns the result of the last. If that is a query, its work is done as the
     /// result is read.
     pub fn run(self) -> Result<Rows> {
+        self.run_with(None)
+    }
+
+    /// As [`run`](Self::run). If that fails while a plan runs, as a CREATE TABLE AS may, `failed` is first given the
+    /// statement's profile.
+    pub fn run_noting_failure(self, failed: impl Fn(Profile)) -> Result<Rows> {
+        self.run_with(Some(&failed))
+    }
+
+    fn run_with(self, failed: OnFailure) -> Result<Rows> {
         let state = self.session.state()?;
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         catch_panic(|| match &self.sql {
-            Sql::Text(text) => self.run_all(state, &sql::parse(text)?, deadline),
-            Sql::Prepared(script) => self.run_all(state, &script.statements, deadline),
+            Sql::Text(text) => self.run_all(state, &sql::parse(text)?, deadline, failed),
+            Sql::Prepared(script) => self.run_all(state, &script.statements, deadline, failed),
         })
     }
 
@@ -93,24 +105,32 @@ impl Query {
         BatchStream::start(canceller, || query.run()).await
     }
 
-    fn run_all(&self, state: &State, statements: &[Parsed], deadline: Option<Instant>) -> Result<Rows> {
+    fn run_all(
+        &self,
+        state: &State,
+        statements: &[Parsed],
+        deadline: Option<Instant>,
+        failed: OnFailure,
+    ) -> Result<Rows> {
         let start = |parsed: &Parsed, parameters| {
             let planner = self.planner(state, deadline)?;
             let context = Arc::clone(&planner.context);
             context.note_sql(&parsed.text);
-            context.attend(|| statement::run(state, sql::bind(parsed, &state.catalog, parameters, &planner)?, planner))
+            context.attend(|| {
+                statement::run(state, sql::bind(parsed, &state.catalog, parameters, &planner)?, planner, failed)
+            })
         };
         let Some((last, earlier)) = statements.split_last() else {
             return Ok(Rows::of_command(self.planner(state, deadline)?.context, None));
         };
         for parsed in earlier {
-            start(parsed, &[])?.drain()?;
+            statement::drain(&mut start(parsed, &[])?, failed)?;
         }
         let Sql::Prepared(script) = &self.sql else { return start(last, &self.parameters) };
         let changes = state.plans().changes();
         let planner = self.planner(state, deadline)?;
         planner.context.note_sql(&last.text);
-        Arc::clone(&planner.context).attend(|| script.plan.run(state, changes, last, &self.parameters, planner))
+        Arc::clone(&planner.context).attend(|| script.plan.run(state, changes, last, &self.parameters, planner, failed))
     }
 
     fn planner(&self, state: &State, deadline: Option<Instant>) -> Result<Planner> {

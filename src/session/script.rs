@@ -23,6 +23,8 @@ pub struct Statements<R> {
 pub struct ScriptStep {
     /// The line on which it starts, counted from 1.
     pub line: usize,
+    /// The character of that line at which it starts, counted from 1.
+    pub column: usize,
     /// A statement or, if it starts with a dot, a command to the shell.
     pub text: String,
 }
@@ -35,14 +37,14 @@ impl<R: BufRead> Statements<R> {
 
     /// Reads as a shell does: what starts with a dot ends with its line, and comments between steps are left out.
     pub fn steps(mut self) -> impl Iterator<Item = Result<ScriptStep>> {
-        let mut next_line = 1;
+        let mut next = (1, 1);
         let pieces = std::iter::from_fn(move || self.next_piece(true));
         let steps = pieces.map(move |piece| {
             let piece = piece?;
             let (blank, text) = piece.split_at(blank_length(&piece));
-            let line = next_line + blank.matches('\n').count();
-            next_line = line + text.matches('\n').count();
-            Ok((!text.is_empty()).then(|| ScriptStep { line, text: text.to_owned() }))
+            let (line, column) = place_after(next, blank);
+            next = place_after((line, column), text);
+            Ok((!text.is_empty()).then(|| ScriptStep { line, column, text: text.to_owned() }))
         });
         steps.filter_map(Result::transpose)
     }
@@ -97,6 +99,14 @@ impl<R: BufRead> Statements<R> {
         self.text += str::from_utf8(&self.tail).map_err(|cause| error!(Sql, "the SQL is not UTF-8 text: {cause}"))?;
         self.tail.clear();
         Ok(())
+    }
+}
+
+/// The line and column at which `text` ends, given those at which it starts.
+fn place_after((line, column): (usize, usize), text: &str) -> (usize, usize) {
+    match text.rsplit_once('\n') {
+        Some((earlier, last)) => (line + earlier.matches('\n').count() + 1, last.chars().count() + 1),
+        None => (line, column + text.trim_start_matches('\u{feff}').chars().count()),
     }
 }
 

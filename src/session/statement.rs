@@ -7,20 +7,40 @@ use super::state::State;
 use super::{ResultKind, Rows, tables};
 use crate::error::{Result, error};
 use crate::plan::Planner;
-use crate::profile::unfinished_plan;
+use crate::profile::{Profile, unfinished_plan};
 use crate::runtime::Context;
 use crate::settings::{SETTINGS, Setting};
 use crate::sql::Statement;
 use crate::storage::{CatalogEntry, WriteOptions, write_files};
 
-pub fn run(state: &State, statement: Statement, planner: Planner) -> Result<Rows> {
+/// Is given the profile of a statement that fails while its plan runs, since there is then no result to ask.
+pub type OnFailure<'a> = Option<&'a dyn Fn(Profile)>;
+
+pub fn run(state: &State, statement: Statement, planner: Planner, failed: OnFailure) -> Result<Rows> {
+    let (context, mut finished) = (Arc::clone(&planner.context), None);
+    let result = carry_out(state, statement, planner, &mut finished, failed);
+    if let (Err(_), Some(running), Some(failed)) = (&result, &finished, failed) {
+        failed(running.profile(&context, context.seconds()));
+    }
+    result
+}
+
+/// A command keeps its query in `finished` while that runs.
+fn carry_out(
+    state: &State,
+    statement: Statement,
+    planner: Planner,
+    finished: &mut Option<Running>,
+    failed: OnFailure,
+) -> Result<Rows> {
     let context = Arc::clone(&planner.context);
-    let mut finished = None;
     match statement {
         Statement::Query(query) => {
             return Ok(Rows::of_query(query.fields(), context, Running::prepare(query.plan, planner)?));
         }
-        Statement::Explain { analyze: true, json, statement } => return analyzed(state, *statement, planner, json),
+        Statement::Explain { analyze: true, json, statement } => {
+            return analyzed(state, *statement, planner, json, failed);
+        }
         Statement::Explain { json, statement, .. } => {
             return Ok(Rows::of_texts(
                 ResultKind::Explain,
@@ -58,7 +78,7 @@ pub fn run(state: &State, statement: Statement, planner: Planner) -> Result<Rows
             write_files(&fields, &mut || running.next(), &options, &context)?;
         }
     }
-    Ok(Rows::of_command(context, finished))
+    Ok(Rows::of_command(context, finished.take()))
 }
 
 fn planned(statement: Statement, planner: Planner, json: bool) -> Result<String> {
@@ -73,16 +93,21 @@ fn planned(statement: Statement, planner: Planner, json: bool) -> Result<String>
     Ok(if json { serde_json::json!({ "initial_plan": plan }).to_string() } else { unfinished_plan(&plan) })
 }
 
-fn analyzed(state: &State, statement: Statement, planner: Planner, json: bool) -> Result<Rows> {
+fn analyzed(state: &State, statement: Statement, planner: Planner, json: bool, failed: OnFailure) -> Result<Rows> {
     let context = Arc::clone(&planner.context);
-    let mut rows = run(state, statement, planner)?;
-    rows.drain()?;
+    let mut rows = run(state, statement, planner, failed)?;
+    drain(&mut rows, failed)?;
     let profile = rows.profile();
     let text = match json {
         true => serde_json::to_string(&profile).map_err(|cause| error!(Internal, "{cause}"))?,
         false => profile.to_string(),
     };
     Ok(Rows::of_texts(ResultKind::Explain, context, ["plan"], &[[text]]).explaining(profile))
+}
+
+/// Runs a query whose rows nobody reads.
+pub fn drain(rows: &mut Rows, failed: OnFailure) -> Result<()> {
+    rows.drain().inspect_err(|_| failed.into_iter().for_each(|failed| failed(rows.profile())))
 }
 
 fn all_settings(context: Arc<Context>) -> Rows {

@@ -313,7 +313,7 @@ impl<'a> Binder<'a> {
 fn key_name(scope: &Scope, key: &Expr, outputs: &[Output]) -> String {
     let column = key.as_column().and_then(|id| scope.binding_of(id)).map(|binding| binding.name.to_string());
     let output = || outputs.iter().find(|output| output.value == *key).map(|output| output.name.clone());
-    column.or_else(output).unwrap_or_else(|| "key".into())
+    column.or_else(output).unwrap_or_else(|| Column::UNNAMED_KEY.into())
 }
 
 /// The value of `grouping(args)` in each set: a bit for each argument that the set lacks.

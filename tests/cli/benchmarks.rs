@@ -71,7 +71,7 @@ fn each_cold_run_begins_afresh() {
     let folder = Folder::new();
     // A second run on one engine would find the table there.
     folder.write("work/once.sql", "create table once as from sales; from once");
-    assert!(folder.run("bench work --queries once --runs 2", 1).contains("FAILED"));
+    assert!(folder.run("bench work --queries once --runs 2", 1).contains("CREATE TEMP or CREATE OR REPLACE"));
     assert!(folder.run("bench work --queries once --runs 2 --cold", 0).contains(" 3 same in all runs"));
 }
 
@@ -102,12 +102,45 @@ fn mistakes_are_named() {
         let text = folder.run(arguments, 1);
         assert!(text.contains(cause), "{arguments}: {text}");
     }
+    for text in ["", "-- to do\n", "/* later */ ;\n;"] {
+        folder.write("work/blank.sql", text);
+        assert!(folder.run("bench work", 1).contains("blank.sql' has no statement"));
+    }
+    fs::remove_file(folder.0.path().join("work/blank.sql")).unwrap();
     folder.write("work/sales.json", "{}");
     assert!(folder.run("bench work", 1).contains("would be the table"));
     assert!(folder.run("bench work --json nowhere/r.json", 2).contains("no folder 'nowhere'"));
     for wrong in ["bench work --runs 0", "bench work --cold --loaded", "tpch --skew 5", "compare a b --threshold nan"] {
         folder.run(wrong, 2);
     }
+}
+
+#[test]
+fn an_option_that_a_command_would_ignore_is_refused() {
+    let folder = Folder::new();
+    for (arguments, cause) in [
+        ("--format json tpch", "tpch takes no --format; --json"),
+        ("--timer bench work", "bench takes no --timer"),
+        ("-c from bench work", "SQL cannot be combined"),
+        ("compare a b --report r.html", "no query would run"),
+        ("tpch --export out --json r.json", "no query would run"),
+        ("tpch --queries 3-1", "such as 9, q9 or 1-3"),
+    ] {
+        let text = folder.run(arguments, 2);
+        assert!(text.contains(cause), "{arguments}: {text}");
+    }
+}
+
+#[test]
+fn queries_are_chosen_by_name_or_range_and_exported_over_no_other() {
+    let folder = Folder::new();
+    let export = "tpch --scale 0.001 --data data --export out --queries q1,3-4,Q09-q10";
+    (0..2).for_each(|_| drop(folder.run(export, 0)));
+    assert_eq!(folder.0.path().join("out").read_dir().unwrap().count(), 5);
+    assert!(["01", "03", "04", "09", "10"].iter().all(|number| !folder.read(&format!("out/q{number}.sql")).is_empty()));
+    folder.write("out/q04.sql", "select 'mine'");
+    assert!(folder.run(export, 1).contains("q04.sql holds another query"));
+    assert_eq!(folder.read("out/q04.sql"), "select 'mine'");
 }
 
 #[test]

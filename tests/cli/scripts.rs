@@ -24,6 +24,8 @@ fn files_run_in_order_and_a_failure_names_its_place() {
         ("evenkeel a.sql bad.sql", "0.5\n1\n", "starts at bad.sql:4"),
         ("evenkeel loop.sql", "", "nested more than 32"),
         ("evenkeel none.sql", "", "cannot read 'none.sql'"),
+        ("evenkeel 'select 1'", "", "put -c before it"),
+        ("evenkeel tcph", "", "the command \"tpch\""),
         ("evenkeel t.parquet", "", "is data"),
         ("evenkeel -c '.mode fancy'", "", "usage: .mode FORMAT"),
         ("evenkeel -c .nothing", "", ".help lists them"),
@@ -32,6 +34,20 @@ fn files_run_in_order_and_a_failure_names_its_place() {
         let (status, written, errors) = bash(line);
         assert!(status == 1 && written == output && errors.contains(cause), "{line}: {written} {errors}");
     }
+}
+
+#[test]
+fn an_error_counts_lines_and_columns_from_the_start_of_the_script() {
+    for (script, place) in [
+        ("select 1;\n\n\nselect nope;\n", "at line 4, column 8:"),
+        ("\u{feff}select 'é'; select nope", "at line 1, column 20:"),
+        (".timer off\r\n-- a note\r\n  select 1,\r\n\tnope", "at line 4, column 2:"),
+        ("select 1;\n\nselect ('x' || range)::int from range(1)", "starts at <stdin>:3"),
+    ] {
+        let errors = run(&CSV, script).2;
+        assert!(errors.contains(place), "{script}: {errors}");
+    }
+    assert!(run(&["-c", "select 1;\n select nope"], "").2.contains("at line 2, column 9:"));
 }
 
 #[test]

@@ -64,6 +64,66 @@ fn a_file_that_cannot_be_written_is_refused_before_the_query_runs() {
     }
 }
 
+#[test]
+fn no_script_or_data_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let own = [("q1.sql", "select 1"), ("rows.json", "[{\"a\": 1}]"), ("t-2.json", "{\"a\": 2}")];
+    own.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+    for (line, status, cause) in [
+        ("--report q1.sql q1.sql", 2, "ends in .html"),
+        ("--trace q1.sql q1.sql", 2, "ends in .json"),
+        ("--flamegraph q1.sql q1.sql", 2, "ends in .svg"),
+        ("bench . --json q1.sql", 2, "ends in .json"),
+        ("--trace rows.json q1.sql", 2, "other than a trace"),
+        ("bench . --json rows.json", 2, "other than results"),
+        ("bench . --json same.json --trace ./same.json", 2, "for both"),
+        ("--trace same.json tpch --json same.json", 2, "for both"),
+        ("--trace t.json q1.sql q1.sql", 1, "cannot write 't-2.json'"),
+        ("--trace t.json --report /dev/null q1.sql", 0, ""),
+        ("bench . --runs 1 --json r.json", 0, ""),
+        ("bench . --runs 1 --json r.json", 0, ""),
+    ] {
+        let output = evenkeel(folder.path(), &line.split(' ').collect::<Vec<_>>());
+        assert_eq!(output.status.code(), Some(status), "{line}: {output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{line}: {output:?}");
+    }
+    own.iter().for_each(|(name, text)| assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), *text));
+}
+
+#[test]
+fn a_report_is_written_if_any_plan_ran_and_else_a_note_says_so() {
+    let failing = "select ('x' || range)::int as n from range(9)";
+    for (sql, is_written) in [
+        (format!("create table t as {failing}"), true),
+        (format!("create table t (n int); insert into t {failing}"), true),
+        (format!("copy ({failing}) to 't.csv'"), true),
+        (format!("explain analyze {failing}"), true),
+        (format!("explain {failing}"), false),
+        ("set threads = 2".into(), false),
+        ("select nope".into(), false),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let errors = String::from_utf8(evenkeel(folder.path(), &["-c", &sql, "--report", "r.html"]).stderr).unwrap();
+        let report = fs::read_to_string(folder.path().join("r.html")).unwrap_or_default();
+        assert_eq!(report.contains("range(9)"), is_written, "{sql}");
+        assert_eq!(errors.contains("'r.html' was not written"), !is_written, "{sql}: {errors}");
+    }
+}
+
+#[test]
+fn a_note_on_few_samples_names_the_file_that_has_them() {
+    let folder = tempfile::tempdir().unwrap();
+    for (sql, names) in
+        [("select 1", &["f.svg"][..]), ("select 1; select 2; select 3", &["f-1.svg", "f-2.svg", "f-3.svg"])]
+    {
+        let errors = String::from_utf8(evenkeel(folder.path(), &["-c", sql, "--flamegraph", "f.svg"]).stderr).unwrap();
+        // On a slow machine a statement may have enough samples, and so no note.
+        let mut names = names.iter();
+        assert!(errors.lines().all(|note| names.any(|name| note.contains(&format!("'{name}' has only")))), "{errors}");
+        assert!(!errors.contains(" 1 samples"), "{errors}");
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn the_profiling_signal_is_caught_only_when_a_flamegraph_is_asked_for() {

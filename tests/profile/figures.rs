@@ -149,3 +149,15 @@ fn without_metering_nothing_is_measured_and_the_rows_are_the_same() {
     assert!(operators(profile.final_plan.as_ref().unwrap()).iter().all(|it| it.rows == 0 && it.seconds == 0.0));
     assert!(profile.memory.is_empty() && profile.findings()[0].contains("SET metering = true"));
 }
+
+#[test]
+fn a_hot_key_counts_once_and_repeated_decisions_are_folded() {
+    let mut profile = with_tasks(hot_join(&[]), [1.0; 3]);
+    let hot = profile.decisions.iter().find(|decision| decision.rule == "hot_key").unwrap().clone();
+    profile.decisions = vec![hot; 13];
+    profile.decisions[0].detail = "the same key at another operator".into();
+    assert!(profile.findings().last().unwrap().contains("found 1 hot key,"), "{profile}");
+    for text in [profile.to_string(), profile.to_html()] {
+        assert!(text.matches("has about").count() == 1 && text.contains(" (12 times)"), "{text}");
+    }
+}

@@ -5,9 +5,13 @@
 mod allocator;
 mod bench;
 mod commands;
+mod destination;
+#[path = "../../profile/duration.rs"]
+mod duration;
 mod interrupt;
 mod names;
 mod output;
+mod place;
 mod profiling;
 mod runner;
 mod shell;
@@ -16,10 +20,12 @@ mod tpch;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use evenkeel::Engine;
 
 use crate::runner::Runner;
@@ -75,8 +81,49 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+impl Arguments {
+    /// Ends the program if the options are wrong.
+    fn read() -> Self {
+        let mut parser = Self::command();
+        let matches = parser.get_matches_mut();
+        let arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        match arguments.conflict(&parser, &matches) {
+            Some(conflict) => parser.error(ErrorKind::ArgumentConflict, conflict).exit(),
+            None => arguments,
+        }
+    }
+
+    /// An option that the command would ignore, or whose file it would replace.
+    fn conflict(&self, parser: &clap::Command, matches: &ArgMatches) -> Option<String> {
+        let name = matches.subcommand_name()?;
+        let is_given =
+            |id: &str| matches.ids().any(|it| it == id) && matches.value_source(id) == Some(ValueSource::CommandLine);
+        let mut own = parser.get_arguments().filter(|it| !it.is_global_set());
+        if let Some(option) = own.find(|option| is_given(option.get_id().as_str())) {
+            return Some(match option.get_long() {
+                None | Some("command") => format!("SQL cannot be combined with {name}"),
+                Some("format") if name != "compare" => {
+                    format!("{name} takes no --format; --json FILE saves its results")
+                }
+                Some(long) => format!("{name} takes no --{long}"),
+            });
+        }
+        let (results, runs_queries) = match self.command.as_ref()? {
+            Command::Tpch(options) => (options.harness.json.as_deref(), options.export.is_none()),
+            Command::Bench(options) => (options.harness.json.as_deref(), true),
+            Command::Compare(_) => (None, false),
+        };
+        if !runs_queries && let Some(path) = self.profile.paths().chain(results).next() {
+            return Some(format!("no query would run, so there is nothing to write to '{}'", path.display()));
+        }
+        let shared =
+            results.filter(|results| self.profile.paths().any(|path| destination::is_same_file(path, results)))?;
+        Some(format!("'{}' is named for both the results and a profile", shared.display()))
+    }
+}
+
 fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
+    match run(&Arguments::read()) {
         _ if interrupt::is_pending() => ExitCode::from(interrupt::STATUS),
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -98,28 +145,45 @@ fn run(arguments: &Arguments) -> Result<()> {
     interrupt::install()?;
     let has_sql = !arguments.files.is_empty() || !arguments.sql.is_empty();
     match &arguments.command {
-        Some(_) if has_sql => Err("SQL cannot be combined with a command".into()),
         Some(Command::Tpch(options)) => tpch::run(options, &settings, &arguments.profile),
         Some(Command::Bench(options)) => bench::folder::run(options, &settings, &arguments.profile),
         Some(Command::Compare(options)) => bench::compare::run(options),
-        None => run_sql(&Engine::with_settings(settings)?, arguments, !has_sql || arguments.interactive),
+        None => {
+            let result = run_sql(&Engine::with_settings(settings)?, arguments, !has_sql || arguments.interactive);
+            arguments.profile.finish();
+            result
+        }
     }
 }
 
 fn run_sql(engine: &Engine, arguments: &Arguments, reads_input: bool) -> Result<()> {
     let mut runner = Runner::new(engine, arguments.output.clone(), arguments.timer, &arguments.profile)?;
     let script = (reads_input && !io::stdin().is_terminal()).then(take_input).transpose()?;
-    arguments.files.iter().try_for_each(|path| runner.file(path))?;
+    arguments.files.iter().try_for_each(|path| runner.file(path).map_err(|error| with_hint(error, path)))?;
     arguments.sql.iter().try_for_each(|sql| runner.script(sql.as_bytes(), None))?;
     match script {
-        Some(script) => {
-            runner.script(script, None).map_err(|error| match error.to_string().contains("open '/dev/stdin'") {
+        Some(script) => runner.script(script, Some(Path::new("<stdin>"))).map_err(|error| {
+            match error.to_string().contains("open '/dev/stdin'") {
                 true => "standard input holds the SQL; to read data from it, give the SQL with -c or in a file".into(),
                 false => error,
-            })
-        }
+            }
+        }),
         None if reads_input => shell::run(&mut runner),
         None => Ok(()),
+    }
+}
+
+/// Says what else an argument that names no file may have been meant as.
+fn with_hint(error: Error, path: &Path) -> Error {
+    if path.exists() || bench::folder::is_sql(path) {
+        return error;
+    }
+    let (word, parser) = (path.to_string_lossy().to_lowercase(), Arguments::command());
+    let mut commands = parser.get_subcommands().map(clap::Command::get_name);
+    match commands.find(|name| strsim::damerau_levenshtein(name, &word) <= 2) {
+        Some(name) => format!("{error}\n  did you mean the command \"{name}\"?").into(),
+        None if word.contains(char::is_whitespace) => format!("{error}\n  to run it as SQL, put -c before it").into(),
+        None => error,
     }
 }
 

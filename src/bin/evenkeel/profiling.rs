@@ -2,8 +2,8 @@
 //!
 //! A file that was named holds the last piece of work. If there are several, each also gets a file with its own name.
 
-use std::fs;
-use std::io::{self, Write};
+use std::cell::RefCell;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use evenkeel::{Flamegraph, Profile, Rows, Sampler};
@@ -11,7 +11,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 
-use crate::Result;
+use crate::destination::Content;
+use crate::{Result, output};
 
 /// With fewer samples than this, a flamegraph is mostly chance.
 const FEW_SAMPLES: usize = 50;
@@ -21,13 +22,13 @@ const TITLE_BYTES: usize = 100;
 #[group(skip)]
 pub struct ProfileArgs {
     /// Write a flamegraph: FILE.svg, or pprof's format as FILE.pb, FILE.pb.gz or FILE.pprof
-    #[arg(long, global = true, value_name = "FILE", value_parser = flamegraph_path, help_heading = "Profiling")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = |text: &str| Content::Flamegraph.path(text), help_heading = "Profiling")]
     flamegraph: Option<PathBuf>,
     /// Write an HTML page that shows where the time went
-    #[arg(long, global = true, value_name = "FILE", value_parser = new_path, help_heading = "Profiling")]
+    #[arg(long, global = true, value_name = "FILE.html", value_parser = |text: &str| Content::Report.path(text), help_heading = "Profiling")]
     report: Option<PathBuf>,
     /// Write a trace for Perfetto, as JSON
-    #[arg(long, global = true, value_name = "FILE", value_parser = new_path, help_heading = "Profiling")]
+    #[arg(long, global = true, value_name = "FILE.json", value_parser = |text: &str| Content::Trace.path(text), help_heading = "Profiling")]
     trace: Option<PathBuf>,
     #[arg(skip)]
     written: Mutex<Written>,
@@ -35,30 +36,51 @@ pub struct ProfileArgs {
 
 #[derive(Default)]
 enum Written {
+    /// No work has had a plan.
     #[default]
     Nothing,
     /// With its name, and its files in case another follows.
-    One(String, Vec<(PathBuf, Vec<u8>)>),
+    One(String, Vec<Rendered>),
     Several,
+}
+
+struct Rendered {
+    content: Content,
+    path: PathBuf,
+    bytes: Vec<u8>,
+    /// Of a flamegraph.
+    samples: Option<usize>,
 }
 
 /// Takes the profile of the work that [`ProfileArgs::run`] wraps.
 pub struct Recording {
     is_wanted: bool,
-    profile: Option<Profile>,
+    profile: RefCell<Option<Profile>>,
 }
 
 impl Recording {
-    /// Call it once a result has been read. The last statement with a plan is kept; it is free if no file is wanted.
-    pub fn note(&mut self, rows: &Rows) {
-        let profile = self.is_wanted.then(|| rows.profile()).filter(|profile| !profile.initial_plan.is_empty());
-        self.profile = profile.or(self.profile.take());
+    /// Call it once a result has been read. It is free if no file is wanted.
+    pub fn note(&self, rows: &Rows) {
+        if self.is_wanted {
+            self.keep(rows.profile());
+        }
+    }
+
+    /// The last statement with a plan is kept.
+    pub fn keep(&self, profile: Profile) {
+        if self.is_wanted && !profile.initial_plan.is_empty() {
+            self.profile.replace(Some(profile));
+        }
     }
 }
 
 impl ProfileArgs {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        [&self.flamegraph, &self.report, &self.trace].into_iter().filter_map(Option::as_deref)
+    }
+
     pub fn is_wanted(&self) -> bool {
-        self.takes_samples() || self.report.is_some() || self.trace.is_some()
+        self.paths().next().is_some()
     }
 
     pub fn takes_samples(&self) -> bool {
@@ -67,103 +89,89 @@ impl ProfileArgs {
 
     /// Runs `work`, and writes the files if it noted a statement with a plan, even one that then failed. The flamegraph
     /// covers all of `work`, so it may repeat a query. `name`, such as `q9`, tells its files from those of other work.
-    pub fn run<T>(&self, name: &str, work: impl FnOnce(&mut Recording) -> Result<T>) -> Result<T> {
-        let mut recording = Recording { is_wanted: self.is_wanted(), profile: None };
+    pub fn run<T>(&self, name: &str, work: impl FnOnce(&Recording) -> Result<T>) -> Result<T> {
+        let recording = Recording { is_wanted: self.is_wanted(), profile: RefCell::default() };
         let sampler = self.flamegraph.as_ref().map(|_| Sampler::start()).transpose()?;
-        let result = work(&mut recording);
-        let Some(profile) = recording.profile else { return result };
-        let written = self.render(&profile, sampler).and_then(|files| self.write(name, files));
+        let result = work(&recording);
+        let Some(profile) = recording.profile.into_inner() else { return result };
+        // Files that fail are not kept for later.
+        let earlier = std::mem::replace(&mut *self.written.lock(), Written::Several);
+        let written = self.render(&profile, sampler).and_then(|files| self.write(name, files, earlier));
         result.and_then(|value| written.map(|()| value))
     }
 
-    fn render(&self, profile: &Profile, sampler: Option<Sampler>) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    /// Says what is known only once all the work is done.
+    pub fn finish(&self) {
+        match &*self.written.lock() {
+            Written::Nothing => self.paths().map(Path::display).for_each(|path| {
+                output::note(format_args!("Note: '{path}' was not written, since no statement ran a query."));
+            }),
+            Written::One(_, files) => files.iter().for_each(|file| file.note_few_samples(&file.path)),
+            Written::Several => {}
+        }
+    }
+
+    fn render(&self, profile: &Profile, sampler: Option<Sampler>) -> Result<Vec<Rendered>> {
         let mut files = Vec::new();
         if let Some((path, sampler)) = self.flamegraph.clone().zip(sampler) {
-            let bytes = encode(&sampler.finish()?, &path, &profile.sql)?;
-            files.push((path, bytes));
+            let flamegraph = sampler.finish()?;
+            let bytes = encode(&flamegraph, &path, &profile.sql)?;
+            files.push(Rendered { content: Content::Flamegraph, path, bytes, samples: Some(flamegraph.samples()) });
         }
-        files.extend(self.report.clone().map(|path| (path, profile.to_html().into())));
-        files.extend(self.trace.clone().map(|path| (path, profile.to_trace().into())));
+        let of_text = |content, path, text: String| Rendered { content, path, bytes: text.into(), samples: None };
+        files.extend(self.report.clone().map(|path| of_text(Content::Report, path, profile.to_html())));
+        files.extend(self.trace.clone().map(|path| of_text(Content::Trace, path, profile.to_trace())));
         Ok(files)
     }
 
-    fn write(&self, name: &str, files: Vec<(PathBuf, Vec<u8>)>) -> Result<()> {
-        let mut written = self.written.lock();
-        files.iter().try_for_each(|(path, bytes)| write_file(path, bytes))?;
-        match std::mem::replace(&mut *written, Written::Several) {
-            Written::Nothing => *written = Written::One(name.to_owned(), files),
-            Written::One(first, _) if first == name => *written = Written::One(first, files),
-            Written::One(first, earlier) => write_named(&first, &earlier).and_then(|()| write_named(name, &files))?,
+    fn write(&self, name: &str, files: Vec<Rendered>, earlier: Written) -> Result<()> {
+        files.iter().try_for_each(|file| file.content.write(&file.path, &file.bytes))?;
+        match earlier {
+            Written::One(first, earlier) if first != name => {
+                write_named(&first, &earlier).and_then(|()| write_named(name, &files))?
+            }
+            Written::Nothing | Written::One(..) => *self.written.lock() = Written::One(name.to_owned(), files),
             Written::Several => write_named(name, &files)?,
         }
         Ok(())
     }
 }
 
-fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    Ok(fs::write(path, bytes).map_err(|cause| format!("cannot write '{}': {cause}", path.display()))?)
+impl Rendered {
+    fn note_few_samples(&self, path: &Path) {
+        if let Some(count) = self.samples.filter(|&count| count < FEW_SAMPLES) {
+            let (path, samples) = (path.display(), if count == 1 { "sample" } else { "samples" });
+            output::note(format_args!(
+                "Note: '{path}' has only {count} {samples}; a longer run gives a truer picture."
+            ));
+        }
+    }
 }
 
 /// Writes `out.html` as `out-NAME.html`. A device or a pipe has had it all already.
-fn write_named(name: &str, files: &[(PathBuf, Vec<u8>)]) -> Result<()> {
+fn write_named(name: &str, files: &[Rendered]) -> Result<()> {
     let name = name.replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "-");
-    let is_plain = |path: &Path| path.symlink_metadata().is_ok_and(|file| file.is_file());
-    files.iter().filter(|(path, _)| is_plain(path)).try_for_each(|(path, bytes)| {
-        let file = path.file_name().unwrap_or_default().to_string_lossy();
-        let ending = file.strip_suffix(".gz").unwrap_or(&file).rfind('.').unwrap_or(file.len());
-        write_file(&path.with_file_name(format!("{}-{name}{}", &file[..ending], &file[ending..])), bytes)
-    })
-}
-
-#[derive(Clone, Copy)]
-enum Format {
-    Svg,
-    Protobuf,
-    GzippedProtobuf,
-}
-
-fn format_of(path: &Path) -> Result<Format, &'static str> {
-    let name = path.to_string_lossy().to_lowercase();
-    let endings = [
-        (".svg", Format::Svg),
-        (".pb", Format::Protobuf),
-        (".pb.gz", Format::GzippedProtobuf),
-        (".pprof", Format::GzippedProtobuf),
-    ];
-    let format = endings.into_iter().find_map(|(ending, format)| name.ends_with(ending).then_some(format));
-    format.ok_or("expected a name that ends in .svg, .pb, .pb.gz or .pprof")
+    for file in files.iter().filter(|file| file.path.symlink_metadata().is_ok_and(|it| it.is_file())) {
+        let own = file.path.file_name().unwrap_or_default().to_string_lossy();
+        let ending = own.strip_suffix(".gz").unwrap_or(&own).rfind('.').unwrap_or(own.len());
+        let path = file.path.with_file_name(format!("{}-{name}{}", &own[..ending], &own[ending..]));
+        file.content.write(&path, &file.bytes)?;
+        file.note_few_samples(&path);
+    }
+    Ok(())
 }
 
 fn encode(flamegraph: &Flamegraph, path: &Path, sql: &str) -> Result<Vec<u8>> {
-    if flamegraph.samples() < FEW_SAMPLES {
-        let (path, samples) = (path.display(), flamegraph.samples());
-        writeln!(io::stderr(), "Note: '{path}' has only {samples} samples; a longer run gives a truer picture.").ok();
-    }
-    Ok(match format_of(path)? {
-        Format::Svg => {
+    Ok(match path.to_string_lossy().to_lowercase().rsplit('.').next() {
+        Some("svg") => {
             let title = sql.split_whitespace().take(TITLE_BYTES).collect::<Vec<_>>().join(" ");
             flamegraph.to_svg(&title[..title.floor_char_boundary(TITLE_BYTES)])?.into()
         }
-        Format::Protobuf => flamegraph.to_pprof()?,
-        Format::GzippedProtobuf => {
+        Some("pb") => flamegraph.to_pprof()?,
+        _ => {
             let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
             gzip.write_all(&flamegraph.to_pprof()?)?;
             gzip.finish()?
         }
     })
-}
-
-/// Refuses before the query runs what could not be written after it.
-pub fn new_path(text: &str) -> Result<PathBuf, String> {
-    let path = PathBuf::from(text);
-    match path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
-        _ if text.is_empty() || path.is_dir() => Err("expected the name of a file".into()),
-        Some(folder) if !folder.is_dir() => Err(format!("there is no folder '{}'", folder.display())),
-        _ => Ok(path),
-    }
-}
-
-fn flamegraph_path(text: &str) -> Result<PathBuf, String> {
-    format_of(Path::new(text))?;
-    new_path(text)
 }

@@ -5,13 +5,14 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 use std::time::Instant;
 
-use evenkeel::{Engine, ResultKind, Rows, Statements};
+use evenkeel::{Engine, ResultKind, Rows, ScriptStep, Statements};
 
 use crate::allocator::LimitWatch;
 use crate::commands::{self, Action};
+use crate::duration::duration;
 use crate::output::{self, Output};
 use crate::profiling::ProfileArgs;
-use crate::{Result, interrupt, names};
+use crate::{Result, interrupt, names, place};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const MOST_NESTED_FILES: usize = 32;
@@ -80,7 +81,7 @@ impl<'a> Runner<'a> {
                 Some(path) => format!("'{}': {cause}", path.display()),
                 None => cause.to_string(),
             })?;
-            let result = if step.text.starts_with('.') { self.command(&step.text) } else { self.statement(&step.text) };
+            let result = if step.text.starts_with('.') { self.command(&step.text) } else { self.statement(&step) };
             result.map_err(|cause| match path {
                 Some(path) if !cause.is::<InFile>() && !output::is_closed_pipe(&cause) => {
                     InFile { cause, place: format!("{}:{}", path.display(), step.line) }.into()
@@ -91,7 +92,7 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn statement(&mut self, sql: &str) -> Result<()> {
+    fn statement(&mut self, step: &ScriptStep) -> Result<()> {
         self.statements += 1;
         let time = self.profile.run(&self.statements.to_string(), |recording| {
             let started = Instant::now();
@@ -102,12 +103,14 @@ impl<'a> Runner<'a> {
                 }
             };
             interrupt::cancellable(|canceller| {
-                self.output.run(self.engine.query(sql).cancel_with(canceller), written)
+                let query = self.engine.query(&step.text).cancel_with(canceller);
+                self.output.run(query, written, |profile| recording.keep(profile))
             })?;
             Ok(started.elapsed())
-        })?;
+        });
+        let time = time.map_err(|error| place::in_script(&error.to_string(), step).map_or(error, Into::into))?;
         if self.timer {
-            output::note(format_args!("Time: {}", output::spelled(time)));
+            output::note(format_args!("Time: {}", duration(time.as_secs_f64())));
         }
         Ok(())
     }

@@ -36,7 +36,8 @@ impl Display for Page<'_> {
             false => "As they were written, and as tasks read them. Heights follow the square root of the size.",
         };
         section(f, "Partitions", about, |f| charts::write_partitions(f, &profile.partitions))?;
-        let (hot_keys, others): (Vec<_>, Vec<_>) = profile.decisions.iter().partition(|it| it.rule == "hot_key");
+        let (hot_keys, others): (Vec<_>, Vec<_>) =
+            profile.folded_decisions().into_iter().partition(|(it, _)| it.rule == "hot_key");
         let about = if hot_keys.is_empty() { "None was noted." } else { "Keys with far more rows than the others." };
         section(f, "Hot keys", about, |f| tables::write_decisions(f, &hot_keys))?;
         let about = if others.is_empty() { "The plan ran as it was." } else { "What was changed on the way, and why." };

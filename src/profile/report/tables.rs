@@ -7,7 +7,7 @@ use super::timeline::Legend;
 use crate::adaptive::OperatorProfile;
 use crate::profile::Profile;
 use crate::profile::spread::Spread;
-use crate::profile::words::{counter_value, duration, grouped, left_out, rough_duration};
+use crate::profile::words::{counter_value, duration, grouped, left_out, repeats, rough_duration};
 use crate::runtime::{Decision, format_bytes};
 use crate::settings::{SETTINGS, Settings};
 
@@ -92,11 +92,15 @@ pub fn write_stages(f: &mut Formatter<'_>, profile: &Profile, legend: &Legend) -
     note_rest(f, MOST_STAGES, all.len(), "longest stages")
 }
 
-pub fn write_decisions(f: &mut Formatter<'_>, decisions: &[&Decision]) -> fmt::Result {
+pub fn write_decisions(f: &mut Formatter<'_>, decisions: &[(&Decision, usize)]) -> fmt::Result {
     write!(f, r#"<table class="decisions">"#)?;
-    for decision in decisions.iter().take(MOST_DECISIONS) {
+    for &(decision, count) in decisions.iter().take(MOST_DECISIONS) {
         let (time, rule, detail) = (rough_duration(decision.seconds), decision.rule, Text(&decision.detail));
-        write!(f, r#"<tr><td>{time}</td><td><span class="tag">{rule}</span></td><td>{detail}</td></tr>"#)?;
+        write!(
+            f,
+            r#"<tr><td>{time}</td><td><span class="tag">{rule}</span></td><td>{detail}{}</td></tr>"#,
+            repeats(count)
+        )?;
     }
     write!(f, "</table>")?;
     note_rest(f, MOST_DECISIONS, decisions.len(), "first")

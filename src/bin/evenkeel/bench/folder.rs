@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use evenkeel::Statements;
+
 use super::{Query, Setting, Workload};
 use crate::Result;
 use crate::profiling::ProfileArgs;
@@ -24,7 +26,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     setup: Option<PathBuf>,
     #[command(flatten)]
-    harness: super::Options,
+    pub harness: super::Options,
 }
 
 pub fn run(options: &Options, settings: &[Setting], profile: &ProfileArgs) -> Result<()> {
@@ -96,8 +98,8 @@ fn read(path: &Path) -> Result<String> {
 
 fn query(path: &Path) -> Result<Query> {
     let sql = read(path)?;
-    if sql.trim().is_empty() {
-        return Err(format!("'{}' is empty", path.display()).into());
+    if Statements::new(sql.as_bytes()).steps().all(|step| step.is_ok_and(|step| step.text == ";")) {
+        return Err(format!("'{}' has no statement to time", path.display()).into());
     }
     Ok(Query { name: stem(path), sql, check: None })
 }

@@ -70,7 +70,7 @@ impl<'a> Harness<'a> {
         self.progress.set_message(format!("profiling {}", printable(name)));
         self.profile.run(name, |recording| {
             let started = Instant::now();
-            while query.run_noting(engine, &mut |rows| recording.note(rows)).is_ok()
+            while query.run_recorded(engine, Some(recording)).is_ok()
                 && self.profile.takes_samples()
                 && started.elapsed() < SAMPLED
             {}

@@ -17,12 +17,12 @@ use std::io::{self, Write};
 use indicatif::{ProgressBar, ProgressStyle};
 
 pub use options::{Options, Setting};
+pub use results::Results;
 pub use workload::{Check, Query, Workload};
 
 use crate::Result;
 use crate::profiling::ProfileArgs;
 use measure::Harness;
-use results::Results;
 
 /// Times `workload` on engines with `settings`, and prints and saves the results. A wrong answer is an error.
 pub fn run(workload: &Workload, options: &Options, settings: &[Setting], profile: &ProfileArgs) -> Result<()> {
@@ -34,6 +34,7 @@ pub fn run(workload: &Workload, options: &Options, settings: &[Setting], profile
     let progress = ProgressBar::no_length().with_style(style);
     let measured = Harness::new(workload, options, profile, &progress).measure(&variants);
     progress.finish_and_clear();
+    profile.finish();
     let results = Results::new(workload, options, measured?);
     let printed = io::stdout().write_all(summary::text(&results).as_bytes());
     if let Some(path) = &options.json {

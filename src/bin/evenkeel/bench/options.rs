@@ -6,6 +6,7 @@ use clap::value_parser;
 use evenkeel::Engine;
 
 use crate::Result;
+use crate::destination::Content;
 
 /// A name and a value, as `--set` takes them.
 pub type Setting = (String, String);
@@ -39,7 +40,7 @@ pub struct Options {
     #[arg(long)]
     pub answers_vary: bool,
     /// Save every time, with the hardware and the settings, for `evenkeel compare`
-    #[arg(long, value_name = "FILE", value_parser = crate::profiling::new_path)]
+    #[arg(long, value_name = "FILE.json", value_parser = |text: &str| Content::Results.path(text))]
     pub json: Option<PathBuf>,
 }
 

@@ -12,6 +12,7 @@ use super::machine::Machine;
 use super::options::Options;
 use super::workload::{Query, Run, Workload};
 use crate::Result;
+use crate::destination::Content;
 
 #[derive(Deserialize, Serialize)]
 pub struct Results {
@@ -85,7 +86,7 @@ impl Results {
 
     pub fn save(&self, path: &Path) -> Result<()> {
         let text = serde_json::to_string_pretty(self)? + "\n";
-        fs::write(path, text).map_err(|cause| format!("cannot write '{}': {cause}", path.display()).into())
+        Content::Results.write(path, text.as_bytes())
     }
 
     pub fn read(path: &Path) -> Result<Self> {

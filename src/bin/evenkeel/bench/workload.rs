@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use evenkeel::{Engine, Rows, Statements};
+use evenkeel::{Engine, Statements};
 use serde::{Deserialize, Serialize};
 
 use super::answer::{Answer, Digest};
 use crate::Result;
+use crate::profiling::Recording;
 
 /// Compares rows with a known answer. The error describes the first difference.
 pub type Check = Box<dyn Fn(&[Vec<String>]) -> Result<(), String> + Sync>;
@@ -84,29 +85,44 @@ fn mentions(sql: &str, name: &str) -> bool {
         .any(|(at, _)| !sql[..at].ends_with(in_word) && !sql[at + name.len()..].starts_with(in_word))
 }
 
+/// A table that one run creates is still there in the next.
+fn with_hint(cause: &str) -> String {
+    const TAKEN: &str = "\" already exists";
+    const HINT: &str = "since a query is run many times, write CREATE TEMP or CREATE OR REPLACE";
+    match cause.starts_with("a table or view") {
+        true => cause.replacen(TAKEN, &format!("{TAKEN}; {HINT}"), 1),
+        false => cause.to_owned(),
+    }
+}
+
 impl Query {
     /// Times the statements, each from its text to its last row, and then checks their rows.
     pub fn run(&self, engine: &Engine) -> Outcome {
-        self.run_noting(engine, &mut |_| ())
+        self.run_recorded(engine, None)
     }
 
-    /// Shows `note` each result once it has been read, or has failed.
-    pub fn run_noting(&self, engine: &Engine, note: &mut dyn FnMut(&Rows)) -> Outcome {
+    /// Shows `recording` each result once it has been read, or has failed.
+    pub fn run_recorded(&self, engine: &Engine, recording: Option<&Recording>) -> Outcome {
         // Its settings and temporary tables end with the run.
         let session = engine.session();
         let (mut answer, mut run) = (Answer::default(), Run::default());
         let timed = Statements::new(self.sql.as_bytes()).try_for_each(|statement| {
             let (statement, started) = (statement?, Instant::now());
-            let mut rows = session.sql(&statement)?;
+            let keep = |profile| {
+                if let Some(recording) = recording {
+                    recording.keep(profile)
+                }
+            };
+            let mut rows = session.query(&statement).run_noting_failure(keep)?;
             let read = answer.read(&mut rows);
             run.seconds += started.elapsed().as_secs_f64();
             let profile = rows.profile();
             run.peak_memory_bytes = run.peak_memory_bytes.max(profile.peak_memory_bytes);
             run.spilled_bytes += profile.counters.get("bytes_spilled").copied().unwrap_or_default();
-            note(&rows);
+            keep(profile);
             read
         });
-        timed.map_err(|cause| format!("FAILED: {cause}"))?;
+        timed.map_err(|cause| format!("FAILED: {}", with_hint(&cause.to_string())))?;
         if let Some(check) = &self.check {
             check(&answer.held_rows()).map_err(|difference| format!("WRONG: {difference}"))?;
         }

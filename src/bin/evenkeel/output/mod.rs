@@ -9,9 +9,8 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::time::Duration;
 
-use evenkeel::{Progress, Query, ResultKind, Rows, TextFormat};
+use evenkeel::{Profile, Progress, Query, ResultKind, Rows, TextFormat};
 
 use self::printable::printable_lines;
 pub use self::printable::{is_printable, printable};
@@ -106,14 +105,14 @@ impl Output {
     }
 
     /// Runs a statement and writes its result, with a progress bar until then if a terminal shows both.
-    pub fn run(&mut self, mut query: Query, written: impl FnOnce(&Rows)) -> Result<()> {
+    pub fn run(&mut self, mut query: Query, written: impl FnOnce(&Rows), failed: impl Fn(Profile)) -> Result<()> {
         let stdout = self.out.get_mut();
         if stdout.is_terminal && io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb") {
             let progress = Progress::default();
             query = query.report_to(&progress);
             stdout.bar = Some(ProgressBar::start(progress)?);
         }
-        let result = query.run().map_err(Error::from).and_then(|mut rows| {
+        let result = query.run_noting_failure(failed).map_err(Error::from).and_then(|mut rows| {
             let result = self.write(&mut rows, self.options.max_rows);
             written(&rows);
             result
@@ -186,14 +185,6 @@ pub fn note(message: impl Display) {
 /// Whether the reader has all that it wants, as `head` does.
 pub fn is_closed_pipe(error: &Error) -> bool {
     error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe)
-}
-
-pub fn spelled(time: Duration) -> String {
-    match time.as_secs() {
-        0 => format!("{:.1} ms", time.as_secs_f64() * 1e3),
-        1..60 => format!("{:.2} s", time.as_secs_f64()),
-        seconds => format!("{} min {} s", seconds / 60, seconds % 60),
-    }
 }
 
 fn window_width() -> Option<usize> {

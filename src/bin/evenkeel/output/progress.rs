@@ -50,5 +50,5 @@ fn line(fraction: f64, time: Duration) -> String {
     let length = super::window_width().map_or(LONGEST_BAR, |width| width.saturating_sub(BESIDE_BAR).min(LONGEST_BAR));
     let done = length.min((fraction * length as f64) as usize);
     let (bar, rest) = ("█".repeat(done), "░".repeat(length - done));
-    format!("{:3}% {bar}{rest} {}", (fraction * 100.0) as u8, super::spelled(time))
+    format!("{:3}% {bar}{rest} {}", (fraction * 100.0) as u8, crate::duration::duration(time.as_secs_f64()))
 }

@@ -8,6 +8,7 @@ mod skew;
 mod zipf;
 
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use crate::Result;
@@ -24,9 +25,9 @@ pub struct Options {
     /// Scale factor; 1 is about 250 MB of Parquet, and has official answers
     #[arg(long, default_value_t = 1.0, value_parser = scale_factor)]
     scale: f64,
-    /// Queries to run, such as 1,9 [default: all]
-    #[arg(long, value_name = "N,..", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..=22))]
-    queries: Vec<i32>,
+    /// Queries to run, such as 1,9 or q1-q3 [default: all]
+    #[arg(long, value_name = "N,..", value_delimiter = ',', value_parser = query_numbers)]
+    queries: Vec<RangeInclusive<i32>>,
     /// Draw the queries' parameters from this seed [default: the validation parameters]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -38,14 +39,24 @@ pub struct Options {
     data: Option<PathBuf>,
     /// Make the data, write the queries into this folder as q01.sql and so on, and run nothing
     #[arg(long, value_name = "DIR")]
-    export: Option<PathBuf>,
+    pub export: Option<PathBuf>,
     #[command(flatten)]
-    harness: bench::Options,
+    pub harness: bench::Options,
 }
 
 fn scale_factor(text: &str) -> Result<f64, &'static str> {
     let scale = text.parse().ok().filter(|scale| (0.001..=100_000.0).contains(scale));
     scale.ok_or("expected a number from 0.001 to 100000")
+}
+
+fn query_numbers(text: &str) -> Result<RangeInclusive<i32>, &'static str> {
+    let number = |text: &str| {
+        let text = text.trim();
+        text.strip_prefix(['q', 'Q']).unwrap_or(text).parse::<i32>().ok().filter(|number| (1..=22).contains(number))
+    };
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = number(first).zip(number(last)).map(|(first, last)| first..=last);
+    range.filter(|range| !range.is_empty()).ok_or("expected queries from 1 to 22, such as 9, q9 or 1-3")
 }
 
 fn exponent(text: &str) -> Result<f64, &'static str> {
@@ -88,7 +99,8 @@ impl Options {
     fn queries_of(&self, stream: u16) -> Result<Vec<bench::Query>> {
         let seed = self.seed.map(|seed| seed.wrapping_add(stream.into()));
         let has_answers = self.scale == 1.0 && seed.is_none() && self.skew.is_none();
-        let numbers = (1..=22).filter(|number| self.queries.is_empty() || self.queries.contains(number));
+        let numbers = (1..=22)
+            .filter(|number| self.queries.is_empty() || self.queries.iter().any(|range| range.contains(number)));
         let timed = |query: Query| bench::Query {
             name: format!("q{:02}", query.number),
             sql: query.sql.clone(),
@@ -98,9 +110,13 @@ impl Options {
     }
 }
 
-fn export(queries: &[bench::Query], folder: &Path) -> std::io::Result<()> {
+/// Replaces no file that holds anything else, since q01.sql may be the user's own.
+fn export(queries: &[bench::Query], folder: &Path) -> Result<()> {
+    let files: Vec<_> = queries.iter().map(|it| (format!("{}.sql", it.name), format!("{};\n", it.sql))).collect();
+    let differs = |name: &str, text: &str| fs::read(folder.join(name)).is_ok_and(|old| old != text.as_bytes());
+    if let Some((name, _)) = files.iter().find(|(name, text)| differs(name, text)) {
+        return Err(format!("{name} holds another query; remove it, or give --export another folder").into());
+    }
     fs::create_dir_all(folder)?;
-    queries
-        .iter()
-        .try_for_each(|query| fs::write(folder.join(format!("{}.sql", query.name)), format!("{};\n", query.sql)))
+    Ok(files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?)
 }
