@@ -227,6 +227,21 @@ fn calls_that_read_many_rows_agree_when_their_partition_is_cut() {
 }
 
 #[test]
+fn a_hot_text_key_is_put_back_into_its_rows() {
+    let rows = random_rows(&mut Rng::with_seed(4));
+    let expected = |row: &Row| vec![number(row.group), Some(partition_of(row, &rows, true, "asc").1 as f64 + 1.0)];
+    // The second call keeps its partition on one worker.
+    let over = "over (partition by name order by k, id rows unbounded preceding)";
+    for call in [format!("count(*) {over}"), format!("len(list(id) {over})")] {
+        let sql = format!(
+            "select name[21:]::int, n from (select id, name, {call} as n from \
+             (select *, repeat('x', 20) || g as name from t)) order by id"
+        );
+        check(&engines(&rows), &sql, &rows.iter().map(expected).collect());
+    }
+}
+
+#[test]
 fn groups_with_holistic_calls() {
     for seed in 0..4 {
         let mut rows = random_rows(&mut Rng::with_seed(seed));

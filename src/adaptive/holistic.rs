@@ -32,8 +32,16 @@ impl Coordinator {
         let (meter, context) = (self.meter_named("HolisticAggregate", plan, &[stream.meter()]), self.context.clone());
 
         let (stable, names) = (calls.iter().any(follows_input), group_names(keys, &input.columns()));
-        let dealing =
-            Dealing { owner: "an aggregate", input, layout, group: group.clone(), names, keys: Vec::new(), stable };
+        let dealing = Dealing {
+            implied: Vec::new(),
+            owner: "an aggregate",
+            input,
+            layout,
+            group: group.clone(),
+            names,
+            keys: Vec::new(),
+            stable,
+        };
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, |batch, _| Ok(batch))?;
         context.note_partitions(dealing.owner, || {
             let pieces = shares.iter().flat_map(|share| match share {

@@ -64,6 +64,8 @@ pub struct Dealing<'a> {
     pub group: Vec<usize>,
     /// Those keys, for the profile.
     pub names: String,
+    /// Those among them that hold text which the operator can put back into a hot group's rows.
+    pub implied: Vec<usize>,
     /// The order by which a hot group is cut.
     pub keys: Vec<Key>,
     pub stable: bool,
@@ -102,7 +104,7 @@ impl Coordinator {
         let (expected, context) = (self.planner.estimate(dealing.input).rows as usize, self.context.clone());
         let (keys, sizing) = (dealing.keys.clone(), Sizing::new(expected, &context));
         let sort = RangeSort { keys, sizing, stable: dealing.stable, owner: dealing.owner, context };
-        let writer = Arc::new(KeyedWriter::new(dealing.group.clone(), sort, expected)?);
+        let writer = Arc::new(KeyedWriter::new(dealing.group.clone(), dealing.implied.clone(), sort, expected)?);
         let shared = writer.clone();
         let sink = move |batch, sequence: Sequence| shared.push(thin(batch, sequence.lane)?, sequence);
         stream.computing(&dealing.layout.0).run(Arc::new(sink), Some(meter))?;

@@ -12,6 +12,7 @@ use crate::expr::{AggregateFunction, Expr, FrameUnit, WindowCall, WindowFunction
 use crate::operator::sort::Share;
 use crate::operator::window::{Chain, TopPerGroup, WindowSpec, distances, morsels};
 use crate::plan::{PlanRef, Window};
+use crate::vector::DataType;
 
 const OWNER: &str = "a window";
 
@@ -38,8 +39,17 @@ impl Coordinator {
 
         let (keys, stable) = (spec.order.clone(), spec.order.is_empty());
         let names = key_names(&window.partition, &window.input.columns());
-        let dealing =
-            Dealing { owner: OWNER, input: &window.input, layout, group: spec.partition.clone(), names, keys, stable };
+        let implied = spec.only_partitioning().filter(|&place| layout.0[place].ty == DataType::Text).collect();
+        let dealing = Dealing {
+            implied,
+            owner: OWNER,
+            input: &window.input,
+            layout,
+            group: spec.partition.clone(),
+            names,
+            keys,
+            stable,
+        };
         let top = TopPerGroup::new(&spec, &context);
         let (shares, rows, sort) = self.deal(stream, &dealing, &meter, move |batch, lane| top.thin(batch, lane))?;
         let can_cut = spec.calls.iter().all(|call| spec.method(call).is_some())
@@ -58,7 +68,7 @@ impl Coordinator {
                     dealing.describe(&hot, rows, &context)(
                         "left to one worker, since a call needs all its rows in memory",
                     );
-                    Chain::whole(&spec, hot.rows, &context)
+                    Chain::uncut(&spec, hot, &context)
                 }
             });
         }

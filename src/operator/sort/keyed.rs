@@ -25,7 +25,7 @@ const LEAST_GROWTH: usize = 8;
 pub enum Share {
     /// Whole groups that fit one task together.
     Groups(Shuffle),
-    /// One group that does not.
+    /// One group that does not, or whose key is not stored.
     Hot(HotGroup),
 }
 
@@ -41,6 +41,8 @@ pub struct HotGroup {
 #[derive(Clone)]
 struct Dealer {
     group: Vec<usize>,
+    /// The places of text keys that are not stored in the rows of a [`HotGroup`].
+    implied: Vec<usize>,
     sort: RangeSort,
 }
 
@@ -59,8 +61,11 @@ impl Dealer {
         let fits = |rows: &Shuffle| sizing.fits(rows.rows(), rows.bytes());
         for hot in &router.hot {
             let own = rows.of_partitions(hot.partitions());
-            if fits(&own) {
-                shares.extend((own.rows() > 0).then_some(Share::Groups(own)));
+            if own.rows() == 0 {
+                continue;
+            }
+            if fits(&own) && self.implied.is_empty() {
+                shares.push(Share::Groups(own));
             } else {
                 let stretches = Stretch::each_of(&own, &hot.all_equal, 0, sizing);
                 shares.push(Share::Hot(HotGroup { key: hot.key.clone(), rows: own, stretches }));
@@ -75,7 +80,7 @@ impl Dealer {
             self.sort.context.counters.add(Counter::PartitionsRepartitioned, 1);
             let sample = Sampler::of_stored(&part, self.sampled_places(), &self.sort.context)?;
             let again = self.router(&sample, part.rows(), part.bytes(), router.depth + 1);
-            let dealt = self.sort.rewrite(part, again.partitions(), |batch| Ok(again.route(batch)))?;
+            let dealt = self.sort.rewrite(part, again.partitions(), |batch| Ok(again.route(batch, &self.implied)))?;
             self.share_out(&again, dealt, shares)?;
         }
         Ok(())
@@ -98,9 +103,14 @@ struct FirstRows {
 
 impl KeyedWriter {
     /// Rows are grouped by the columns at `group`, and ordered by the keys of `sort`.
-    pub fn new(group: Vec<usize>, sort: RangeSort, expected_rows: usize) -> Result<Self> {
+    pub fn new(group: Vec<usize>, implied: Vec<usize>, sort: RangeSort, expected_rows: usize) -> Result<Self> {
         let first = FirstRows { batches: Vec::new(), rows: 0, memory: sort.context.memory.reserve(sort.owner, 0)? };
-        Ok(Self { dealer: Dealer { group, sort }, expected_rows, first: first.into(), chosen: OnceLock::new() })
+        Ok(Self {
+            dealer: Dealer { group, implied, sort },
+            expected_rows,
+            first: first.into(),
+            chosen: OnceLock::new(),
+        })
     }
 
     pub fn push(&self, batch: Batch, sequence: Sequence) -> Result<()> {
@@ -135,7 +145,8 @@ impl KeyedWriter {
     }
 
     fn write(&self, (router, writer): &(Router, ShuffleWriter), batch: Batch, sequence: Sequence) -> Result<()> {
-        let (batch, ids) = if writer.partitions() > 1 { router.route(batch) } else { (batch, None) };
+        let (batch, ids) =
+            if writer.partitions() > 1 { router.route(batch, &self.dealer.implied) } else { (batch, None) };
         if self.dealer.sort.stable { writer.push_in_order(batch, ids, sequence) } else { writer.push(batch, ids) }
     }
 

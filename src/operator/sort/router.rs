@@ -9,7 +9,7 @@ use super::{Key, RangeSort, key_columns, owned};
 use crate::expr::same_values;
 use crate::shuffle::partition_ids;
 use crate::vector::simd::{self, simd};
-use crate::vector::{Batch, Vector, gather, hash, mask};
+use crate::vector::{Batch, Flat, Vector, gather, hash, mask};
 
 /// Any more, and any two that share a slot, are found when their partitions are dealt again.
 const MOST_HOT_KEYS: usize = 64;
@@ -118,16 +118,29 @@ impl Router {
         self.hot.last().map_or(self.hashed, |hot| hot.partitions().end)
     }
 
-    pub fn route(&self, batch: Batch) -> (Batch, Option<Vec<u16>>) {
-        let batch = batch.compact();
+    /// The texts at `implied` are left empty in the rows of hot keys, whose partitions say what they are.
+    pub fn route(&self, batch: Batch, implied: &[usize]) -> (Batch, Option<Vec<u16>>) {
+        let mut batch = batch.compact();
         let keys = batch.project(&self.group);
         let hashes = hash::hash_rows(&keys.clone().into_columns(), batch.rows());
         let mut ids = partition_ids(&hashes, self.hashed, self.depth);
         if let Some(finder) = &self.finder {
-            finder.route(&batch, &keys, &hashes, &mut ids);
+            let hot_rows = finder.route(&batch, &keys, &hashes, &mut ids);
+            batch = emptied(batch, implied, &hot_rows);
         }
         (batch, Some(ids))
     }
+}
+
+fn emptied(batch: Batch, places: &[usize], rows: &[u32]) -> Batch {
+    let (count, mut columns) = (batch.rows(), batch.into_columns());
+    for &place in places.iter().filter(|_| !rows.is_empty()) {
+        let flat = columns[place].flat();
+        let mut views = flat.values.as_texts().views.to_vec();
+        rows.iter().for_each(|&row| views[row as usize] = 0);
+        columns[place] = Flat::new(flat.values.as_texts().with_views(views), flat.nulls.clone()).into();
+    }
+    Batch::new(columns, count)
 }
 
 impl Finder {
@@ -145,14 +158,14 @@ impl Finder {
         Self { shift, numbers, hashes, keys, order: sort.keys.clone(), splitters, partitions: partitions.collect() }
     }
 
-    /// Changes the `ids` of the rows that have a hot key.
-    fn route(&self, batch: &Batch, keys: &Batch, hashes: &[u64], ids: &mut [u16]) {
+    /// Changes the `ids` of the rows that have a hot key, and gives those rows.
+    fn route(&self, batch: &Batch, keys: &Batch, hashes: &[u64], ids: &mut [u16]) -> Vec<u32> {
         let slots = simd!(simd::collect(hashes.iter().map(|&hash| slot(hash, self.shift))));
         let expected = gather::take(&self.hashes, &slots);
         let likely = simd!(mask::test_pairs(hashes, &expected, |own, expected| own == expected));
         let mut rows = mask::to_rows(&likely);
         if rows.is_empty() {
-            return;
+            return rows;
         }
         let mut numbers = gather::take(&self.numbers, &gather::take_numbers(&slots, &rows));
         let own_keys = keys.select(rows.clone()).into_columns();
@@ -169,5 +182,6 @@ impl Finder {
         for ((&row, &number), &place) in rows.iter().zip(&numbers).zip(&places) {
             ids[row as usize] = self.partitions[number as usize * places_per_key + place as usize];
         }
+        rows
     }
 }

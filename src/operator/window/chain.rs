@@ -71,6 +71,8 @@ pub struct Chain {
     /// For each call, what was computed over the whole partition.
     pub prepared: Vec<Prepared>,
     pub context: Arc<Context>,
+    /// The keys of a hot partition, which its stored rows may lack.
+    key: Option<Batch>,
     _memory: Option<Reservation>,
 }
 
@@ -96,12 +98,17 @@ impl Chain {
         Self::of_pieces(spec, vec![piece], context)
     }
 
+    /// A hot partition that one task takes.
+    pub fn uncut(spec: &Arc<WindowSpec>, hot: HotGroup, context: &Arc<Context>) -> Self {
+        Self { key: Some(hot.key), ..Self::whole(spec, hot.rows, context) }
+    }
+
     /// One partition that all workers share.
     pub fn cut(spec: &Arc<WindowSpec>, hot: HotGroup, sort: &RangeSort) -> Result<Self> {
         let open = hot.stretches.into_iter().map(|stretch| (stretch, None)).collect();
         let stretches = sort.cut_further(open, 0..spec.top.unwrap_or(usize::MAX))?;
         let pieces = stretches.into_iter().flat_map(|stretch| pieces_of(stretch, sort)).collect();
-        let mut chain = Self::of_pieces(spec, pieces, &sort.context);
+        let mut chain = Self { key: Some(hot.key), ..Self::of_pieces(spec, pieces, &sort.context) };
         if !chain.is_cut() {
             return Ok(chain);
         }
@@ -149,6 +156,7 @@ impl Chain {
             prepared: spec.calls.iter().map(|_| Prepared::Nothing).collect(),
             spec: spec.clone(),
             context: context.clone(),
+            key: None,
             _memory: None,
             pieces,
         }
@@ -186,7 +194,11 @@ impl Chain {
             }
             _ => load(rows, OWNER, &self.context)?,
         };
-        Ok(Sorted::new(batch, *contents, &self.spec, memory))
+        let (count, mut columns) = (batch.rows(), batch.into_columns());
+        for (key, &place) in self.key.iter().flat_map(|key| key.clone().into_columns()).zip(&self.spec.partition) {
+            columns[place] = Vector::repeat((*key.flat()).clone(), count);
+        }
+        Ok(Sorted::new(Batch::new(columns, count), *contents, &self.spec, memory))
     }
 
     /// The marked rows of piece number `at`.

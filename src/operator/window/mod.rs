@@ -40,6 +40,15 @@ pub struct WindowSpec {
     pub top: Option<usize>,
 }
 
+impl WindowSpec {
+    /// The places of the partition keys that neither the order nor any call reads.
+    pub fn only_partitioning(&self) -> impl Iterator<Item = usize> {
+        let read = self.calls.iter().flat_map(WindowCall::exprs).flat_map(Expr::columns).map(|id| id.0 as usize);
+        let read: Vec<_> = read.chain(self.order.iter().map(|key| key.place)).collect();
+        self.partition.iter().copied().filter(move |place| !read.contains(place))
+    }
+}
+
 /// The expressions of a frame's bounds.
 pub fn distances(call: &WindowCall) -> impl Iterator<Item = &Expr> {
     call.exprs().skip(call.args.len() + call.order.len())
