@@ -34,6 +34,7 @@ fn every_layout_and_batch_size_gives_the_same_rows() {
     let summary = "select word, count(*), sum(n) from t group by all order by all";
     engine.sql("create view t as select range as n, if(range % 11 > 0, repeat('word ', range % 5), null) as word from range(9000)").unwrap();
     let expected = [lines(engine.sql(summary)), lines(engine.sql("from t"))];
+    engine.sql("drop view t").unwrap();
     let coded = |key: DataType| DataType::Dictionary(key.into(), DataType::Utf8.into());
     for ty in [DataType::Utf8, DataType::LargeUtf8, DataType::Utf8View, coded(DataType::Int32), coded(DataType::UInt8)]
     {
