@@ -7,10 +7,11 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
 use parking_lot::Mutex;
 
-use super::parts::{Parts, PartsTable, RowCounts};
+use super::expansion::expanded_bytes;
+use super::parts::{Decoded, Parts, PartsTable, RowCounts};
 use super::{Table, unique_names};
 use crate::error::{Result, error};
-use crate::runtime::Context;
+use crate::runtime::{Context, Reservation};
 use crate::vector::{ArrowDictionary, Batch, DataType, Field, Vector, from_arrow};
 
 /// A longer record batch is cut, so that what is converted of it stays in cache.
@@ -54,12 +55,29 @@ fn parts_of(batches: &[RecordBatch]) -> Vec<Part> {
 impl ArrowTable {
     /// Shares the batches' buffers.
     #[expect(clippy::new_ret_no_self, reason = "the batches are only of use as a table")]
-    pub fn new(schema: SchemaRef, mut batches: Vec<RecordBatch>) -> Result<Arc<dyn Table>> {
+    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Arc<dyn Table>> {
         batches.iter().try_for_each(|batch| check_columns(batch, schema.fields().iter().map(|field| &**field)))?;
+        Ok(PartsTable::shared(fields_of(&schema)?, Self::over(batches, schema.fields().len())))
+    }
+
+    fn over(mut batches: Vec<RecordBatch>, columns: usize) -> Self {
         batches.retain(|batch| batch.num_rows() > 0);
-        let (parts, dictionaries) = (parts_of(&batches), schema.fields().iter().map(|_| Mutex::default()).collect());
+        let (parts, dictionaries) = (parts_of(&batches), (0..columns).map(|_| Mutex::default()).collect());
         let rows = parts.iter().map(|part| part.rows).collect();
-        Ok(PartsTable::shared(fields_of(&schema)?, Self { batches, parts, rows, dictionaries }))
+        Self { batches, parts, rows, dictionaries }
+    }
+
+    /// So many of the batch's first columns, converted a part at a time. `memory` is what the batch takes.
+    pub fn decoded(batch: RecordBatch, columns: usize, memory: Option<Reservation>, context: &Arc<Context>) -> Decoded {
+        Decoded::of_parts(Self::over(vec![batch], columns), columns, memory, context)
+    }
+
+    fn reserve_expansion(&self, part: &Part, columns: &[usize], context: &Context) -> Result<Option<Reservation>> {
+        let arrays = self.batches[part.batches.clone()].iter().flat_map(|it| columns.iter().map(|&at| it.column(at)));
+        let rows = |array: &ArrayRef| part.first_row..part.first_row + array.len().min(part.rows);
+        let each = arrays.map(|array| expanded_bytes(array, rows(array), context.memory.limit()));
+        let bytes = each.fold(0, usize::saturating_add);
+        (bytes > 0).then(|| context.memory.reserve("Arrow scan", bytes)).transpose()
     }
 
     fn vector(&self, array: &ArrayRef, column: usize) -> Result<Vector> {
@@ -134,7 +152,8 @@ impl Parts for ArrowTable {
         Ok(())
     }
 
-    fn decode(&self, (): (), part: usize, columns: &[usize]) -> Result<Batch> {
+    fn decode(&self, (): (), part: usize, columns: &[usize], context: &Arc<Context>) -> Result<Decoded> {
+        let memory = self.reserve_expansion(&self.parts[part], columns, context)?;
         let Part { batches, first_row, rows } = &self.parts[part];
         let decode = |batch: &RecordBatch| {
             let rows = batch.num_rows().min(*rows);
@@ -146,9 +165,10 @@ impl Parts for ArrowTable {
             };
             Ok(Batch::new(columns.iter().map(vector).collect::<Result<_>>()?, rows))
         };
-        match &self.batches[batches.clone()] {
-            [only] => decode(only),
-            several => Ok(Batch::concat(&several.iter().map(decode).collect::<Result<Vec<_>>>()?)),
-        }
+        let batch = match &self.batches[batches.clone()] {
+            [only] => decode(only)?,
+            several => Batch::concat(&several.iter().map(decode).collect::<Result<Vec<_>>>()?),
+        };
+        Ok(Decoded::of_batch(batch, memory, context))
     }
 }

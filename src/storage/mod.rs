@@ -6,6 +6,7 @@ mod bit_packing;
 mod catalog;
 mod columns;
 mod csv;
+mod expansion;
 mod filter_order;
 mod format;
 mod hive;

@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 
 use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
 use crate::error::Result;
-use crate::runtime::Context;
+use crate::runtime::{Context, Reservation};
 use crate::vector::{Batch, BatchList, Field, Flat, Morsel, Physical};
 
 const BATCHES_PER_MORSEL: usize = 32;
@@ -47,7 +47,46 @@ pub trait Parts: Send + Sync + 'static {
     /// Reads `part`, which is at the cursor, and moves on.
     fn fetch(&self, cursor: &mut Self::Cursor, part: usize, context: &Arc<Context>) -> Result<Self::Raw>;
     /// `columns` is ascending and not empty.
-    fn decode(&self, raw: Self::Raw, part: usize, columns: &[usize]) -> Result<Batch>;
+    fn decode(&self, raw: Self::Raw, part: usize, columns: &[usize], context: &Arc<Context>) -> Result<Decoded>;
+}
+
+/// The rows of one part, and the memory that they take until the last of them is read.
+pub struct Decoded {
+    rows: Box<dyn Morsel>,
+    _memory: Option<Reservation>,
+}
+
+impl Decoded {
+    pub fn nothing() -> Self {
+        Self { rows: Box::new(BatchList::new([], 1)), _memory: None }
+    }
+
+    pub fn of_batch(batch: Batch, memory: Option<Reservation>, context: &Context) -> Self {
+        // Equal batches, so that a part just over the size leaves no tiny one.
+        let batch_rows = batch.rows().div_ceil(batch.rows().div_ceil(context.settings.batch_rows).max(1));
+        Self { rows: Box::new(BatchList::new([batch], batch_rows)), _memory: memory }
+    }
+
+    /// So many first columns of smaller parts, each of which is decoded when it is reached.
+    pub fn of_parts(parts: impl Parts, columns: usize, memory: Option<Reservation>, context: &Arc<Context>) -> Self {
+        let filter = BatchFilter::new(&ScanRequest { columns: (0..columns).collect(), filters: Vec::new() });
+        let all = 0..parts.count();
+        Self { rows: Box::new(PartsMorsel::new(Arc::new(parts), all, filter, context.clone())), _memory: memory }
+    }
+}
+
+impl Morsel for Decoded {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        let batch = self.rows.next()?;
+        if batch.is_none() {
+            *self = Self::nothing();
+        }
+        Ok(batch)
+    }
+
+    fn rows_left(&self) -> usize {
+        self.rows.rows_left()
+    }
 }
 
 pub struct PartsTable<P> {
@@ -122,7 +161,7 @@ impl<P: Parts> Table for PartsTable<P> {
 /// Its rows are those of `decoded`, then those of `fetched`, then those of `left`.
 struct PartsMorsel<P: Parts> {
     parts: Arc<P>,
-    decoded: BatchList,
+    decoded: Decoded,
     fetched: VecDeque<(usize, P::Raw)>,
     left: Range<usize>,
     cursor: Option<P::Cursor>,
@@ -132,13 +171,14 @@ struct PartsMorsel<P: Parts> {
 
 impl<P: Parts> PartsMorsel<P> {
     fn new(parts: Arc<P>, left: Range<usize>, filter: BatchFilter, context: Arc<Context>) -> Self {
-        Self { parts, decoded: BatchList::new([], 1), fetched: VecDeque::new(), left, cursor: None, filter, context }
+        Self { parts, decoded: Decoded::nothing(), fetched: VecDeque::new(), left, cursor: None, filter, context }
     }
 
-    fn next_part(&mut self) -> Result<Option<Batch>> {
+    fn next_part(&mut self) -> Result<Option<Decoded>> {
         let columns = self.filter.inputs();
         if columns.is_empty() {
-            return Ok(self.left.next().map(|part| Batch::new(Vec::new(), self.parts.rows(part..part + 1))));
+            let batch = self.left.next().map(|part| Batch::new(Vec::new(), self.parts.rows(part..part + 1)));
+            return Ok(batch.map(|batch| Decoded::of_batch(batch, None, &self.context)));
         }
         if self.fetched.is_empty() {
             for part in self.left.by_ref().take(if self.parts.is_sequential() { READ_AHEAD } else { 1 }) {
@@ -152,7 +192,7 @@ impl<P: Parts> PartsMorsel<P> {
         if self.left.is_empty() {
             self.cursor = None;
         }
-        self.fetched.pop_front().map(|(part, raw)| self.parts.decode(raw, part, columns)).transpose()
+        self.fetched.pop_front().map(|(part, raw)| self.parts.decode(raw, part, columns, &self.context)).transpose()
     }
 }
 
@@ -163,9 +203,7 @@ impl<P: Parts> Morsel for PartsMorsel<P> {
                 return self.filter.apply(batch).map(Some);
             }
             let Some(part) = self.next_part()? else { return Ok(None) };
-            // Equal batches, so that a part just over the size leaves no tiny one.
-            let batch_rows = part.rows().div_ceil(part.rows().div_ceil(self.context.settings.batch_rows).max(1));
-            self.decoded = BatchList::new([part], batch_rows);
+            self.decoded = part;
         }
     }
 

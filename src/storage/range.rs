@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, TimestampMicrosecondArray};
 
-use super::parts::{Parts, PartsTable};
+use super::parts::{Decoded, Parts, PartsTable};
 use super::{ArrowTable, ColumnStatistics, Table};
 use crate::error::{Result, error};
 use crate::expr::calendar::{add_interval, interval_micros};
@@ -137,13 +137,13 @@ impl Parts for Steps {
         Ok(())
     }
 
-    fn decode(&self, (): (), part: usize, _: &[usize]) -> Result<Batch> {
+    fn decode(&self, (): (), part: usize, _: &[usize], context: &Arc<Context>) -> Result<Decoded> {
         let rows = self.rows_of(part..part + 1);
         let (least, greatest) = self.bounds(rows.clone());
         let values: Values = with_width!(Width::holding(least, greatest), T => {
             let (first, step) = (T::truncate(self.first + self.step * rows.start as i128), T::truncate(self.step));
             simd!(simd::collect((0..rows.len() as i32).map(|row| first.add_wrapping(step.mul_wrapping(T::from(row)))))).into()
         });
-        Ok(Batch::new(vec![values.into()], rows.len()))
+        Ok(Decoded::of_batch(Batch::new(vec![values.into()], rows.len()), None, context))
     }
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::arrow_table::{batch_of, check_columns, fields_of};
-use super::parts::{no_rows, unknown_statistics};
+use super::arrow_table::{ArrowTable, check_columns, fields_of};
+use super::parts::{Decoded, no_rows, unknown_statistics};
 use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
 use crate::error::{BoxError, Result};
 use crate::runtime::{Context, as_if_on_worker, call_user};
-use crate::vector::{Batch, BatchList, Field, Morsel};
+use crate::vector::{Batch, Field, Morsel};
 
 /// The guess at a table of unknown size: large, so that a join builds its other side.
 pub const UNKNOWN_ROWS: usize = 1 << 24;
@@ -89,8 +89,8 @@ impl Table for SourceTable {
                 table: Arc::clone(&self),
                 part: Some(part),
                 batches: None,
-                arrived: BatchList::new([], 1),
-                batch_rows: context.settings.batch_rows,
+                arrived: Decoded::nothing(),
+                context: context.clone(),
                 rows_to_come: rows,
                 filter: filter.clone(),
             }) as _
@@ -104,14 +104,14 @@ struct PartMorsel {
     table: Arc<SourceTable>,
     part: Option<usize>,
     batches: Option<SourceBatches>,
-    arrived: BatchList,
-    batch_rows: usize,
+    arrived: Decoded,
+    context: Arc<Context>,
     rows_to_come: usize,
     filter: BatchFilter,
 }
 
 impl PartMorsel {
-    fn fetch(&mut self) -> Result<Option<Batch>> {
+    fn fetch(&mut self) -> Result<Option<Decoded>> {
         let (table, inputs) = (&self.table, self.filter.inputs());
         // A batch with no columns is awkward to make, so even a count asks for one.
         let asked = if inputs.is_empty() && !table.fields.is_empty() { &[0] } else { inputs };
@@ -123,7 +123,7 @@ impl PartMorsel {
             batch.iter().try_for_each(|it| check_columns(it, asked.iter().map(|&at| table.schema.field(at))))?;
             Ok(batch)
         })?;
-        batch.map(|batch| batch_of(&batch, inputs.len())).transpose()
+        Ok(batch.map(|batch| ArrowTable::decoded(batch, inputs.len(), None, &self.context)))
     }
 }
 
@@ -133,24 +133,24 @@ impl Morsel for PartMorsel {
             if let Some(batch) = self.arrived.next()? {
                 return self.filter.apply(batch).map(Some);
             }
-            let Some(batch) = self.fetch()? else {
+            let Some(arrived) = self.fetch()? else {
                 self.batches = None;
                 return Ok(None);
             };
-            self.rows_to_come = self.rows_to_come.saturating_sub(batch.rows());
-            self.arrived = BatchList::new([batch], self.batch_rows);
+            self.rows_to_come = self.rows_to_come.saturating_sub(arrived.rows_left());
+            self.arrived = arrived;
         }
     }
 
     /// Hands the reading on, so that an idle worker fetches while this one works through what has arrived.
     fn split(&mut self) -> Option<Box<dyn Morsel>> {
-        let batches = self.batches.take_if(|_| self.arrived.rows_left() >= 4 * self.batch_rows)?;
+        let batches = self.batches.take_if(|_| self.arrived.rows_left() >= 4 * self.context.settings.batch_rows)?;
         Some(Box::new(Self {
             table: Arc::clone(&self.table),
             part: None,
             batches: Some(batches),
-            arrived: BatchList::new([], 1),
-            batch_rows: self.batch_rows,
+            arrived: Decoded::nothing(),
+            context: self.context.clone(),
             rows_to_come: std::mem::take(&mut self.rows_to_come),
             filter: self.filter.clone(),
         }))

@@ -20,7 +20,13 @@ pub fn from_arrow(array: &ArrayRef) -> Result<Vector> {
             let coded = array.as_any_dictionary();
             return Ok(ArrowDictionary::new(coded.values())?.decode(coded.keys()));
         }
-        Arrow::RunEndEncoded(_, values) => return from_arrow(&convert(array, values.data_type())?),
+        Arrow::RunEndEncoded(ends, _) => {
+            return match ends.data_type() {
+                Arrow::Int16 => from_runs(array.as_run::<Int16Type>()),
+                Arrow::Int32 => from_runs(array.as_run::<Int32Type>()),
+                _ => from_runs(array.as_run::<Int64Type>()),
+            };
+        }
         canonical if ty.is_nested() && *canonical == ty.to_arrow() => Values::Nested(array.clone()),
         _ if ty.is_nested() => return from_nested(array, &ty),
         Arrow::Utf8 => from_offsets(array.as_string::<i32>()).into(),
@@ -44,6 +50,13 @@ pub fn from_arrow(array: &ArrayRef) -> Result<Vector> {
         _ => from_numbers(array, &ty)?,
     };
     Ok(Flat::new(values, array.nulls().cloned()).into())
+}
+
+/// Each run is an entry, so no value is copied.
+fn from_runs<E: RunEndIndexType>(runs: &RunArray<E>) -> Result<Vector> {
+    let mut codes = Vec::with_capacity(runs.len());
+    (0u32..).zip(runs.run_ends().sliced_values()).for_each(|(run, end)| codes.resize(end.as_usize(), run));
+    Ok(Vector::dictionary(from_arrow(&runs.values_slice())?.flat(), codes))
 }
 
 fn convert(array: &ArrayRef, to: &Arrow) -> Result<ArrayRef> {

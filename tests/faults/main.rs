@@ -4,6 +4,7 @@ mod confined;
 mod injected;
 mod large;
 mod surroundings;
+mod swollen;
 mod workload;
 
 use std::collections::BTreeMap;

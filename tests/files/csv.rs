@@ -69,6 +69,7 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("id,w,n\n,kg,-\n1,2.50,3\n", "skip_units = true", "1,2.5,3\n"),
         ("Loads\n\nt,w\ns,kg\n1,2.50\n2,3\n3,4\n", "skip_units = true", "1,2.5\n2,3.0\n3,4.0\n"),
         ("a,b\n Oslo ,1\nOslo,2\n\" Rome\",3\n", "trim = true", "Oslo,1\nOslo,2\n\" Rome\",3\n"),
+        (",\n1,x\n2,y\n", "skip_empty_rows = true", "1,x\n2,y\n"),
         ("a,b\n1,2\n,\n", "skip_empty_rows = true", "1,2\n"),
         ("a,b\n\"x\" y,2\n", "quote = ''", "\"\"\"x\"\" y\",2\n"),
     ] {

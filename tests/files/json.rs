@@ -39,6 +39,25 @@ fn objects_with_data_in_their_keys_are_maps() {
 }
 
 #[test]
+fn one_object_with_many_keys_is_a_map_of_all_its_values() {
+    let members: String = (0..300).map(|key| format!("\"k{key}\":{key},")).collect();
+    let folder = Folder::with(&[("t.jsonl", format!("{{\"m\":{{{members}\"last\":0.5}}}}"))]);
+    assert_eq!(folder.rows("select m['k7'], m['last'] from 't.jsonl'"), "7.0,0.5\n");
+}
+
+#[test]
+fn numbers_that_json_lacks_are_written_as_strings_and_read_back() {
+    let folder = Folder::empty();
+    folder.rows("copy (select 0 / 0 a, [1 / 0, 1] b, 'NaN' c union all select 1.5, [-1 / 0], 'x') to 't.json'");
+    let lines = [r#"{"a":"NaN","b":["Infinity",1.0],"c":"NaN"}"#, r#"{"a":1.5,"b":["-Infinity"],"c":"x"}"#, ""];
+    assert_eq!(folder.read("t.json"), lines.join("\n"));
+    assert_eq!(folder.columns("'t.json'"), "a DOUBLE, b DOUBLE[], c VARCHAR");
+    assert_eq!(folder.rows("set batch_rows = 1; select a, b[1], c from 't.json'"), "nan,inf,NaN\n1.5,-inf,x\n");
+    folder.write("words.json", r#"{"bare":NaN,"alone":"NaN"}"#);
+    assert_eq!(folder.columns("'words.json'"), "bare DOUBLE, alone VARCHAR");
+}
+
+#[test]
 fn a_malformed_record_is_named_by_file_and_line() {
     let deep = format!("{{\"a\":{}", "[".repeat(100_000));
     for bad in ["{\"a\":1", "{\"a\":\"x}", "{'a':1}", "{\"a\":1x}", "[1]", "{\"a\":\"\\q\"}", &deep] {

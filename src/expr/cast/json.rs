@@ -16,12 +16,21 @@ pub struct JsonEncoder {
 }
 
 enum Parts {
-    /// A cast to text, and whether that goes in quotes.
-    Scalar(Expr, bool),
+    /// A cast to text.
+    Scalar(Expr, Quoted),
     Array(Box<JsonEncoder>),
     /// Each member with its quoted name.
     Object(Vec<(Vec<u8>, JsonEncoder)>),
     Map(Box<[JsonEncoder; 2]>),
+}
+
+/// Which values go in quotes.
+#[derive(Clone, Copy, PartialEq)]
+enum Quoted {
+    All,
+    /// JSON has no such numbers, so in a file they are strings.
+    NotFinite,
+    None,
 }
 
 /// The JSON text of `value`, or NULL if it is NULL.
@@ -29,7 +38,7 @@ pub fn encode_json(value: Expr, settings: &Settings) -> Result<Expr> {
     if value.ty == DataType::Null {
         return Ok(Expr::null(DataType::Text));
     }
-    let encoder = JsonEncoder::of(&value.ty, settings)?;
+    let encoder = JsonEncoder::of(&value.ty, Quoted::None, settings)?;
     let kernel = Box::new(move |args: &[Vector], _| {
         Ok(Flat::new(encoder.values(args[0].clone())?, args[0].flat().nulls.clone()).into())
     });
@@ -74,10 +83,10 @@ fn each(flat: &Flat, write: impl Fn(usize, &mut Vec<u8>)) -> Texts {
 
 impl JsonEncoder {
     pub fn new(fields: &[Field], settings: &Settings) -> Result<Self> {
-        Self::of(&DataType::Struct(fields.into()), settings)
+        Self::of(&DataType::Struct(fields.into()), Quoted::NotFinite, settings)
     }
 
-    fn of(ty: &DataType, settings: &Settings) -> Result<Self> {
+    fn of(ty: &DataType, numbers: Quoted, settings: &Settings) -> Result<Self> {
         let as_text = |ty: &DataType, quoted| {
             Ok::<_, crate::Error>(Parts::Scalar(
                 cast(Expr::column(ColumnId(0), ty.clone()), &DataType::Text, settings)?,
@@ -85,19 +94,20 @@ impl JsonEncoder {
             ))
         };
         let parts = match ty {
-            DataType::List(item) => Parts::Array(Self::of(item, settings)?.into()),
+            DataType::List(item) => Parts::Array(Self::of(item, numbers, settings)?.into()),
             DataType::Map(key, value) => Parts::Map(
-                [Self { ty: (**key).clone(), parts: as_text(key, true)? }, Self::of(value, settings)?].into(),
+                [Self { ty: (**key).clone(), parts: as_text(key, Quoted::All)? }, Self::of(value, numbers, settings)?]
+                    .into(),
             ),
             DataType::Struct(fields) => {
                 let members = fields.iter().map(|field| {
                     let mut name = Vec::new();
                     quote(field.name.as_bytes(), &mut name);
-                    Ok((name, Self::of(&field.ty, settings)?))
+                    Ok((name, Self::of(&field.ty, numbers, settings)?))
                 });
                 Parts::Object(members.collect::<Result<_>>()?)
             }
-            _ => as_text(ty, !ty.is_numeric() && *ty != DataType::Boolean)?,
+            _ => as_text(ty, if ty.is_numeric() || *ty == DataType::Boolean { numbers } else { Quoted::All })?,
         };
         Ok(Self { ty: ty.clone(), parts })
     }
@@ -126,11 +136,15 @@ impl JsonEncoder {
         Ok(match &self.parts {
             Parts::Scalar(cast, quoted) => {
                 let cast = cast.evaluate(&Batch::new(vec![column], flat.len()))?.flat();
+                let word = |word: &[u8], out: &mut Vec<u8>| match quoted {
+                    Quoted::None => out.extend_from_slice(word),
+                    _ => quote(word, out),
+                };
                 each(&cast, |row, out| match cast.values.as_texts().get(row) {
-                    text if *quoted => quote(text, out),
-                    b"nan" | b"-nan" => out.extend_from_slice(b"NaN"),
-                    b"inf" => out.extend_from_slice(b"Infinity"),
-                    b"-inf" => out.extend_from_slice(b"-Infinity"),
+                    text if *quoted == Quoted::All => quote(text, out),
+                    b"nan" | b"-nan" => word(b"NaN", out),
+                    b"inf" => word(b"Infinity", out),
+                    b"-inf" => word(b"-Infinity", out),
                     text => out.extend_from_slice(text),
                 })
             }

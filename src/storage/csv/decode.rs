@@ -72,6 +72,11 @@ impl CsvDecoder {
 }
 
 impl Decode for CsvDecoder {
+    fn working_bytes(&self, text: &[u8], cells: usize) -> usize {
+        // A view, and the value that is made of it.
+        Records::index_bytes(text, self.layout.dialect.delimiter) + cells * 2 * size_of::<u128>()
+    }
+
     fn decode(&self, mut text: PoolBuffer<u8>, columns: &[usize]) -> Result<Batch, Fault> {
         let records = Records::find(&text, self.layout.dialect, false);
         let rows = self.layout.rows(&text, &records)?;

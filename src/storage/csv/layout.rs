@@ -198,6 +198,10 @@ impl Survey for Layout {
         Some(start + usize::from(text[start - 1] == b'\r' && *text.get(start)? == b'\n'))
     }
 
+    fn index_bytes(&self, text: &[u8]) -> usize {
+        Records::index_bytes(text, self.dialect.delimiter)
+    }
+
     fn whole_records(&self, text: &[u8]) -> usize {
         Records::find(text, self.dialect, false).end()
     }

@@ -63,7 +63,7 @@ pub fn open_csv(paths: &[PathBuf], options: &TextOptions, context: &Arc<Context>
 
 fn survey_csv(file: &TextFile, options: &TextOptions, context: &Arc<Context>) -> Result<Surveyed<Findings>> {
     let attempt = |options: &TextOptions| {
-        let (layout, start) = sniff::sniff(file, options)?;
+        let (layout, start) = sniff::sniff(file, options, context)?;
         let Surveyed { blocks, findings } = survey(&layout, file, start, context)?;
         if let Some(label) = findings.totals().filter(|_| options.skip_totals.is_none()) {
             return Err(error!(

@@ -129,6 +129,14 @@ impl Records {
         records
     }
 
+    /// At least what [`Self::find`] takes for `text`, and a list of its rows.
+    pub fn index_bytes(text: &[u8], delimiter: u8) -> usize {
+        // A list that doubles is there twice for a moment.
+        const ENTRY_BYTES: usize = 3 * size_of::<u32>();
+        let (delimiters, lines) = (memchr::memchr_iter(delimiter, text), memchr::memchr2_iter(b'\n', b'\r', text));
+        delimiters.count() * ENTRY_BYTES + lines.count() * (2 * ENTRY_BYTES + size_of::<Range<u32>>())
+    }
+
     /// Only spaces may follow a closing quote.
     #[cold]
     fn check_trailing(&mut self, mut trailing: u64, text: &[u8], at: usize, dialect: Dialect) {

@@ -12,15 +12,17 @@ use super::records::{Dialect, Records};
 use super::unescape::unescape;
 use crate::error::{Result, error};
 use crate::expr::cast::parse::parse_float;
+use crate::runtime::Context;
 use crate::storage::format::names_tabs;
 use crate::storage::options::TextOptions;
-use crate::storage::text::{Evidence, Fault, Rules, TextFile};
+use crate::storage::text::{Evidence, Fault, Rules, TextFile, reserve_if_long};
 use crate::storage::unique_names;
 
 const SAMPLE_LINES: usize = 256;
 const FEWEST_SAMPLE_LINES: usize = 16;
 const SAMPLE_BYTES: [usize; 3] = [32 << 10, 1 << 20, 16 << 20];
 const MOST_COLUMNS: usize = 100_000;
+const USUAL_DELIMITERS: [u8; 4] = *b",\t;|";
 /// Words that stand for a missing value, and so do not suggest a header.
 const PLACEHOLDERS: [&str; 10] = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
 
@@ -44,11 +46,14 @@ struct Sample {
 }
 
 /// The layout, and the offset of the first row.
-pub fn sniff(file: &TextFile, options: &TextOptions) -> Result<(Layout, u64)> {
-    let (mut text, mut skipped, mut sample) = Default::default();
+pub fn sniff(file: &TextFile, options: &TextOptions, context: &Context) -> Result<(Layout, u64)> {
+    let (mut text, mut skipped, mut sample, mut _index) = Default::default();
     let rules = Rules::new(options)?;
     for bytes in SAMPLE_BYTES {
         text = file.read(0, bytes)?;
+        let tried = USUAL_DELIMITERS.into_iter().chain(options.delimiter);
+        let index_bytes = || tried.map(|delimiter| Records::index_bytes(&text, delimiter)).fold(0, usize::max);
+        _index = reserve_if_long(&text, index_bytes, context)?;
         let delimiter;
         (skipped, delimiter) = preface(&text, options);
         let split_by = |delimiter| best_sample(&text[skipped..], delimiter, names_tabs(&file.path), options);
@@ -146,7 +151,7 @@ fn preface(text: &[u8], options: &TextOptions) -> (usize, Option<u8>) {
 fn best_sample(text: &[u8], delimiter: Option<u8>, prefer_tabs: bool, options: &TextOptions) -> Sample {
     let quote = options.quote.unwrap_or(Some(b'"'));
     let escape = options.escape.flatten().filter(|&escape| Some(escape) != quote);
-    let usual = if prefer_tabs { *b"\t,;|" } else { *b",\t;|" };
+    let usual = if prefer_tabs { *b"\t,;|" } else { USUAL_DELIMITERS };
     let candidates = delimiter.as_ref().map_or(&usual[..], std::slice::from_ref);
     let samples = candidates.iter().enumerate().filter(|&(index, &delimiter)| index == 0 || text.contains(&delimiter));
     let samples = samples.map(|(index, &delimiter)| {
@@ -354,6 +359,8 @@ impl Sample {
         let is_named = |cell: &Vec<u8>| options.names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(cell));
         self.heads_typed_columns(first, rules, options).unwrap_or_else(|| match self.lines.len() - first {
             _ if !options.names.is_empty() => cells.iter().any(is_named),
+            // Delimiters alone name nothing, and may be a row of NULLs.
+            _ if cells.len() > 1 && self.lines[first].used == 0 => false,
             1 => !cells.iter().any(|cell| is_typed(cell, rules)),
             _ => true,
         })

@@ -16,12 +16,11 @@ use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{Block, Message, MetadataVersion, root_as_footer, root_as_message};
 
 use super::Table;
-use super::arrow_table::{batch_of, fields_of};
+use super::arrow_table::{ArrowTable, fields_of};
 use super::input::{Input, LocalFile, Version};
-use super::parts::{Parts, PartsTable, RowCounts};
+use super::parts::{Decoded, Parts, PartsTable, RowCounts};
 use crate::error::{Error, Result, error};
 use crate::runtime::{Context, Reservation};
-use crate::vector::Batch;
 
 pub const FILE_MAGIC: &[u8] = b"ARROW1";
 pub const CONTINUATION: [u8; 4] = [0xFF; 4];
@@ -206,7 +205,13 @@ impl Parts for IpcFile {
         Ok((batch.ok_or_else(|| reader.damaged("a record batch is missing"))?, reservation))
     }
 
-    fn decode(&self, (batch, _reservation): Self::Raw, _: usize, _: &[usize]) -> Result<Batch> {
-        batch_of(&batch, batch.num_columns())
+    fn decode(
+        &self,
+        (batch, memory): Self::Raw,
+        _: usize,
+        columns: &[usize],
+        context: &Arc<Context>,
+    ) -> Result<Decoded> {
+        Ok(ArrowTable::decoded(batch, columns.len(), Some(memory), context))
     }
 }

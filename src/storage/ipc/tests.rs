@@ -42,6 +42,18 @@ fn what_a_wanted_column_grows_to_is_reserved() {
 }
 
 #[test]
+fn decompressed_columns_stay_reserved_until_their_last_row_is_read() {
+    let (zeros, file) = (Arc::new(Int64Array::from(vec![0; 1 << 16])), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, written([zeros.clone(), zeros], Some(CompressionType::LZ4_FRAME))).unwrap();
+    let (context, request) = (limited(8), ScanRequest { columns: vec![0], filters: Vec::new() });
+    let mut morsel = open_ipc(file.path(), &context).unwrap().scan(request, &context).unwrap().remove(0);
+    while morsel.next().unwrap().is_some() {
+        assert!(context.memory.used() >= 8 << 16);
+    }
+    assert_eq!(context.memory.used(), 0);
+}
+
+#[test]
 fn no_damaged_byte_causes_a_panic() {
     let codes: DictionaryArray<Int8Type> = [Some("x"), None].into_iter().collect();
     let sound = written([Arc::new(codes), Arc::new(StringViewArray::from(vec!["not short enough"; 2]))], None);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::buffer::{Buffer, NullBuffer};
 
 use super::shape::{Keys, Members, Shape};
-use super::tape::{Kind, Tape};
+use super::tape::{Kind, TOKEN_BYTES, Tape};
 use crate::error::Result;
 use crate::runtime::{Context, PoolBuffer};
 use crate::storage::text::{Conventions, Decode, Fault, Reading};
@@ -91,7 +91,9 @@ impl Plan {
         let scalar = |reading: Reading| Self { ty: reading.ty().clone(), parts: Parts::Scalar(reading) };
         let inner = |shape, given| Self::new(name, shape, given, conventions, context);
         Ok(match (shape, given) {
-            (Shape::Scalar(_, evidence), _) => scalar(conventions.reading(name, evidence, given, context)?),
+            (Shape::Scalar(_, evidence) | Shape::NotFinite { as_strings: evidence, .. }, _) => {
+                scalar(conventions.reading(name, evidence, given, context)?)
+            }
             (Shape::List(item), None | Some(DataType::List(_))) => {
                 let item = inner(item, given.and_then(DataType::item).as_ref())?;
                 Self { ty: DataType::List(item.ty.clone().into()), parts: Parts::List(item.into()) }
@@ -187,6 +189,11 @@ pub struct JsonDecoder {
 }
 
 impl Decode for JsonDecoder {
+    fn working_bytes(&self, text: &[u8], _: usize) -> usize {
+        // With each token go its place in a list, a view, and the value that is made of it.
+        Tape::most_tokens(text) * (TOKEN_BYTES + 3 * size_of::<u128>())
+    }
+
     fn decode(&self, text: PoolBuffer<u8>, columns: &[usize]) -> Result<Batch, Fault> {
         let text: Buffer = text.into_bytes().into();
         let block = Block { tape: Tape::parse(&text, self.in_array)?, text: &text };

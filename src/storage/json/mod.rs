@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use self::decode::{JsonDecoder, Object};
 use self::shape::{Members, Shape};
-use self::tape::Tape;
+use self::tape::{TOKEN_BYTES, Tape};
 use super::Table;
 use super::options::TextOptions;
 use super::text::{Conventions, Fault, Rules, Survey, Surveyed, TextFile, survey, survey_files, text_table};
@@ -101,6 +101,10 @@ impl Survey for Layout<'_> {
         })
     }
 
+    fn index_bytes(&self, text: &[u8]) -> usize {
+        Tape::most_tokens(text) * TOKEN_BYTES
+    }
+
     fn whole_records(&self, text: &[u8]) -> usize {
         match self.in_lines {
             true => memchr::memrchr2(b'\n', b'\r', text).map_or(0, |end| end + 1),
@@ -111,7 +115,7 @@ impl Survey for Layout<'_> {
     fn inspect(&self, text: &[u8], findings: &mut Findings) -> Result<(usize, usize), Fault> {
         let tape = Tape::parse(text, self.in_array)?;
         for &record in &tape.records {
-            findings.members.admit(&tape, record, self.rules)?;
+            findings.members.admit(&tape, record, MOST_COLUMNS, self.rules)?;
             if findings.members.shapes.len() > MOST_COLUMNS {
                 return Err(Fault::new(
                     tape.span(record).start,

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::tape::{Kind, Tape};
+use super::tape::{Kind, Tape, is_not_finite};
 use crate::storage::text::{Evidence, Fault, Rules};
 
 /// Objects with more different keys than this hold data in their keys, and are read as maps.
@@ -13,6 +13,11 @@ pub enum Shape {
     #[default]
     Null,
     Scalar(Kind, Evidence),
+    /// Only strings such as `"NaN"` so far, which stand for numbers if they come among numbers.
+    NotFinite {
+        as_strings: Evidence,
+        as_numbers: Box<Evidence>,
+    },
     List(Box<Shape>),
     Object(Members),
     Map(Box<Shape>),
@@ -55,11 +60,15 @@ impl Members {
         })
     }
 
-    pub fn admit(&mut self, tape: &Tape, object: u32, rules: &Rules) -> Result<(), Fault> {
+    /// It stops once there are more than `most` keys.
+    pub fn admit(&mut self, tape: &Tape, object: u32, most: usize, rules: &Rules) -> Result<(), Fault> {
         let mut likely = 0;
         for key in tape.inside(object) {
             let position = self.position(&tape.text(key)?, likely);
             self.shapes[position].admit(tape, key + 1, rules)?;
+            if position >= most {
+                break;
+            }
             likely = position + 1;
         }
         Ok(())
@@ -97,8 +106,23 @@ impl Shape {
                 tape.inside(token).try_for_each(|key| value.admit(tape, key + 1, rules))?
             }
             (Self::Object(members), Kind::Object) => {
-                members.admit(tape, token, rules)?;
-                self.become_map_if_wide();
+                members.admit(tape, token, MOST_MEMBERS, rules)?;
+                if members.shapes.len() > MOST_MEMBERS {
+                    self.become_map_if_wide();
+                    self.admit(tape, token, rules)?;
+                }
+            }
+            (_, Kind::String) if is_not_finite(&tape.text(token)?) => {
+                let (word, mut as_strings, mut as_numbers) =
+                    (tape.text(token)?, Evidence::for_strings(), Evidence::new(rules));
+                as_strings.admit(&word, rules);
+                as_numbers.admit(&word, rules);
+                self.merge(&Self::NotFinite { as_strings, as_numbers: as_numbers.into() });
+            }
+            (Self::NotFinite { .. }, _) => {
+                let mut own = Self::Null;
+                own.admit(tape, token, rules)?;
+                self.merge(&own);
             }
             (Self::Null, _) => {
                 *self = match kind {
@@ -128,6 +152,13 @@ impl Shape {
             (Self::Null, _) => *self = other.clone(),
             (Self::Scalar(kind, evidence), Self::Scalar(other_kind, more)) if kind == other_kind => {
                 evidence.merge(more)
+            }
+            (Self::Scalar(Kind::String, known), Self::NotFinite { as_strings, .. }) => known.merge(as_strings),
+            (Self::Scalar(Kind::Number, known), Self::NotFinite { as_numbers, .. }) => known.merge(as_numbers),
+            (Self::NotFinite { as_strings, .. }, Self::NotFinite { as_strings: more, .. }) => as_strings.merge(more),
+            (Self::NotFinite { .. }, _) => {
+                let words = std::mem::replace(self, other.clone());
+                self.merge(&words);
             }
             (Self::List(known), Self::List(more)) | (Self::Map(known), Self::Map(more)) => known.merge(more),
             (Self::Map(known), Self::Object(members)) => known.merge(&members.values()),

@@ -7,6 +7,8 @@ use std::ops::Range;
 use crate::storage::text::Fault;
 
 const MOST_DEPTH: usize = 64;
+/// What a token takes at most, in a list that doubles.
+pub const TOKEN_BYTES: usize = 2 * size_of::<Token>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -50,7 +52,7 @@ enum Stop {
 impl<'a> Tape<'a> {
     /// `in_array` says that the records are the items of one array.
     pub fn parse(text: &'a [u8], in_array: bool) -> Result<Self, Fault> {
-        let tokens = Vec::with_capacity(text.len() / 8);
+        let tokens = Vec::with_capacity(text.len().min(1 << 20) / 8);
         let mut tape = Self { text, tokens, records: Vec::new(), end: 0, is_closed: false };
         loop {
             let (start, first) = (tape.skip_space(tape.end), tape.tokens.len() as u32);
@@ -78,6 +80,20 @@ impl<'a> Tape<'a> {
                 }
             };
         }
+    }
+
+    /// At least the number of tokens in `text`: one mark outside the strings comes with each.
+    pub fn most_tokens(text: &[u8]) -> usize {
+        let (mut marks, mut at) = (0, 0);
+        while let Some(byte) = text.get(at) {
+            marks += usize::from(matches!(byte, b'{' | b'}' | b'[' | b',' | b':'));
+            at += 1;
+            if *byte == b'"' {
+                let Ok((_, end)) = end_of_string(text, at) else { break };
+                at = end + 1;
+            }
+        }
+        marks
     }
 
     #[inline(always)]
@@ -143,15 +159,7 @@ impl<'a> Tape<'a> {
 
     #[inline(always)]
     fn string(&mut self, start: usize) -> Result<usize, Stop> {
-        let (mut at, mut kind) = (start + 1, Kind::String);
-        loop {
-            at += self.text.get(at..).and_then(find_special).ok_or(Stop::Unfinished)?;
-            match self.text[at] {
-                b'"' => break,
-                b'\\' => (at, kind) = (at + 2, Kind::EscapedString),
-                _ => return Err(Stop::Expected("a closing quote", at)),
-            }
-        }
+        let (kind, at) = end_of_string(self.text, start + 1)?;
         self.push(kind, start + 1..at);
         Ok(at + 1)
     }
@@ -165,7 +173,7 @@ impl<'a> Tape<'a> {
             b"null" => Kind::Null,
             b"true" | b"false" => Kind::Boolean,
             // Not JSON, but what Python and DuckDB write.
-            b"NaN" | b"Infinity" | b"-Infinity" => Kind::Number,
+            word if is_not_finite(word) => Kind::Number,
             _ => return Err(Stop::Expected("a value", start)),
         };
         self.push(kind, start..start + len);
@@ -212,6 +220,20 @@ impl<'a> Tape<'a> {
     }
 }
 
+/// The kind and the closing quote of the string whose contents start `at`.
+#[inline(always)]
+fn end_of_string(text: &[u8], mut at: usize) -> Result<(Kind, usize), Stop> {
+    let mut kind = Kind::String;
+    loop {
+        at += text.get(at..).and_then(find_special).ok_or(Stop::Unfinished)?;
+        match text[at] {
+            b'"' => return Ok((kind, at)),
+            b'\\' => (at, kind) = (at + 2, Kind::EscapedString),
+            _ => return Err(Stop::Expected("a closing quote", at)),
+        }
+    }
+}
+
 /// The first quote, backslash or line feed. Most strings are short, so the first words are tested in place.
 #[inline(always)]
 fn find_special(text: &[u8]) -> Option<usize> {
@@ -225,6 +247,10 @@ fn find_special(text: &[u8]) -> Option<usize> {
         }
     }
     memchr::memchr3(b'"', b'\\', b'\n', text)
+}
+
+pub fn is_not_finite(word: &[u8]) -> bool {
+    matches!(word, b"NaN" | b"Infinity" | b"-Infinity")
 }
 
 #[inline(always)]

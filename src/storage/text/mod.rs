@@ -16,4 +16,4 @@ pub use evidence::{Evidence, Rules, type_of_words};
 pub use reading::{Conventions, Reading};
 pub use scan::{Decode, text_table};
 pub use source::{Fault, TextFile};
-pub use survey::{Survey, Surveyed, survey, survey_files};
+pub use survey::{Survey, Surveyed, reserve_if_long, survey, survey_files};

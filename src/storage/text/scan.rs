@@ -4,15 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::source::{Fault, Stream, TextFile};
-use super::survey::Block;
+use super::survey::{Block, reserve_if_long};
 use crate::error::{Error, Result};
 use crate::runtime::{Context, PoolBuffer};
-use crate::storage::parts::{Parts, PartsTable, RowCounts};
+use crate::storage::parts::{Decoded, Parts, PartsTable, RowCounts};
 use crate::storage::{Table, input};
 use crate::vector::{Batch, Field};
 
 /// Turns blocks of one format into columns.
 pub trait Decode: Send + Sync + 'static {
+    /// About the memory that it takes to decode a block, of which `cells` are the rows times the wanted columns.
+    fn working_bytes(&self, text: &[u8], cells: usize) -> usize;
     /// Text values may point into `text`.
     fn decode(&self, text: PoolBuffer<u8>, columns: &[usize]) -> Result<Batch, Fault>;
 }
@@ -64,10 +66,16 @@ impl<D: Decode> Parts for Blocks<D> {
         if stream.fill(&mut text)? == text.len() { Ok(text) } else { Err(self.changed()) }
     }
 
-    fn decode(&self, text: PoolBuffer<u8>, part: usize, columns: &[usize]) -> Result<Batch> {
+    fn decode(&self, text: PoolBuffer<u8>, part: usize, columns: &[usize], context: &Arc<Context>) -> Result<Decoded> {
         let block = self.blocks[part];
+        let bytes = || self.decoder.working_bytes(&text, block.rows as usize * columns.len());
+        let memory = reserve_if_long(&text, bytes, context)?;
         Fault::unless_utf8(&text).map_err(|_| self.changed())?;
         let batch = self.decoder.decode(text, columns).map_err(|fault| self.file.explain(fault.after(block.offset)))?;
-        if batch.rows() == block.rows as usize { Ok(batch) } else { Err(self.changed()) }
+        if batch.rows() == block.rows as usize {
+            Ok(Decoded::of_batch(batch, memory, context))
+        } else {
+            Err(self.changed())
+        }
     }
 }

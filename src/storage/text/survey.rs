@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::source::{Fault, Stream, TextFile};
 use crate::error::Result;
-use crate::runtime::{Context, Counter, PoolBuffer, TimedLock};
+use crate::runtime::{Context, Counter, PoolBuffer, Reservation, TimedLock};
 use crate::storage::input::Version;
 use crate::storage::options::TextOptions;
 
@@ -23,6 +23,8 @@ const MOST_RECORD_BYTES: usize = 256 << 20;
 const USUAL_ROW_BYTES: usize = 64;
 const BLOCKS_PER_RANGE: usize = 16;
 const GUESS_BYTES: usize = 16 << 10;
+/// However small the blocks, no text of this length counts as long.
+const SHORT_BYTES: usize = 64 << 10;
 /// The surveys that are kept may have this many blocks and columns in all.
 const MOST_KEPT: usize = 1 << 19;
 
@@ -33,6 +35,8 @@ pub trait Survey: Sync {
     fn no_findings(&self) -> Self::Findings;
     /// Where a record seems to start, in text that starts anywhere.
     fn guess_start(&self, text: &[u8]) -> Option<usize>;
+    /// At least the memory that it takes to find the records of `text` and their values.
+    fn index_bytes(&self, text: &[u8]) -> usize;
     /// The length of the whole records that `text` starts with.
     fn whole_records(&self, text: &[u8]) -> usize;
     /// Checks those records, and returns their length and the number of rows.
@@ -57,6 +61,13 @@ pub struct Surveyed<F> {
 
 fn block_bytes(context: &Context) -> usize {
     context.settings.batch_rows * USUAL_ROW_BYTES
+}
+
+/// Sets aside the `bytes` that it takes to work on `text`, if long records have made that longer than blocks are.
+/// Those of a usual block count as part of the batch that a worker has in hand.
+pub fn reserve_if_long(text: &[u8], bytes: impl FnOnce() -> usize, context: &Context) -> Result<Option<Reservation>> {
+    let is_long = text.len() > (2 * block_bytes(context)).max(SHORT_BYTES);
+    is_long.then(|| context.memory.reserve("a long row of text", bytes())).transpose()
 }
 
 type Kept = HashMap<(Version, TypeId, bool, TextOptions, usize), Arc<dyn Any + Send + Sync>>;
@@ -130,9 +141,13 @@ impl<S: Survey> Job<'_, S> {
         Stretch { offsets: offset..offset, blocks: Vec::new(), findings: self.format.no_findings(), fault: None }
     }
 
+    fn reserve_index(&self, text: &[u8]) -> Result<Option<Reservation>> {
+        reserve_if_long(text, || self.format.index_bytes(text), self.context)
+    }
+
     /// Adds the whole records of `text`, and returns their length.
-    fn inspect(&self, stretch: &mut Stretch<S::Findings>, text: &[u8]) -> usize {
-        let offset = stretch.offsets.end;
+    fn inspect(&self, stretch: &mut Stretch<S::Findings>, text: &[u8]) -> Result<usize> {
+        let (offset, _index) = (stretch.offsets.end, self.reserve_index(text)?);
         let inspected = self.format.inspect(text, &mut stretch.findings);
         match inspected.and_then(|(bytes, rows)| Fault::unless_utf8(&text[..bytes]).map(|()| (bytes, rows))) {
             Ok((0, _)) => {}
@@ -142,7 +157,7 @@ impl<S: Survey> Job<'_, S> {
             }
             Err(fault) => stretch.fault = Some(fault.after(offset)),
         }
-        (stretch.offsets.end - offset) as usize
+        Ok((stretch.offsets.end - offset) as usize)
     }
 
     fn join(&self, whole: &mut Stretch<S::Findings>, next: Stretch<S::Findings>) -> Result<()> {
@@ -194,7 +209,7 @@ impl<S: Survey> Job<'_, S> {
                 stretch.fault = Some(self.unfinished(stretch.offsets.end, &window));
                 break;
             }
-            used = self.inspect(&mut stretch, window.text());
+            used = self.inspect(&mut stretch, window.text())?;
         }
         if stretch.fault.is_none() && range.end == u64::MAX && used < window.text().len() {
             stretch.fault = Some(self.unfinished(stretch.offsets.end, &window));
@@ -204,9 +219,10 @@ impl<S: Survey> Job<'_, S> {
 
     fn in_turns(&self, start: u64) -> Result<Stretch<S::Findings>> {
         let shared = Mutex::new((Window::new(self.file, start..u64::MAX, self.context)?, start, 0));
-        let next_block = || {
+        let next_block = || -> Result<Option<(u64, PoolBuffer<u8>)>> {
             let (window, offset, used) = &mut *shared.timed_lock();
             while !window.is_at_end && window.advance(*used, self.context)? {
+                let _index = self.reserve_index(window.text())?;
                 *used = self.format.whole_records(window.text());
                 if *used > 0 {
                     let mut text = self.context.memory.allocate("text scan", *used)?;
@@ -221,15 +237,12 @@ impl<S: Survey> Job<'_, S> {
             // Short waves first, since most files are small.
             let turns = vec![(); (1 << wave.min(5)) * self.context.workers()];
             let mut stretches = self.context.map("survey text", turns, |()| {
-                next_block().map(|block: Option<(u64, PoolBuffer<u8>)>| {
-                    let (offset, text) = block?;
-                    let mut stretch = self.stretch_at(offset);
-                    if self.inspect(&mut stretch, &text) < text.len() && stretch.fault.is_none() {
-                        stretch.fault =
-                            Some(Fault { offset: stretch.offsets.end, cause: self.format.unfinished().into() });
-                    }
-                    Some(stretch)
-                })
+                let Some((offset, text)) = next_block()? else { return Ok(None) };
+                let mut stretch = self.stretch_at(offset);
+                if self.inspect(&mut stretch, &text)? < text.len() && stretch.fault.is_none() {
+                    stretch.fault = Some(Fault { offset: stretch.offsets.end, cause: self.format.unfinished().into() });
+                }
+                Ok(Some(stretch))
             })?;
             stretches.sort_by_key(|stretch| stretch.as_ref().map(|stretch| stretch.offsets.start));
             let is_last = stretches[0].is_none();
