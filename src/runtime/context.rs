@@ -13,7 +13,7 @@ use super::worker::Workers;
 use super::{
     Cost, Counters, Decision, Job, Memory, PartitionRecord, Process, Progress, StageRecord, Task, catch_panic, scoped,
 };
-use crate::error::{Result, error};
+use crate::error::{ErrorKind, Result, error};
 use crate::settings::Settings;
 
 /// Everything that one statement runs with.
@@ -68,7 +68,12 @@ impl Context {
 
     /// Does the caller's part of the statement's work, so that it can be cancelled and a panic fails only the statement.
     pub fn attend<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        this_thread::for_engine(self.engine(), || attending(&self.run, || catch_panic(work)))
+        let outcome = this_thread::for_engine(self.engine(), || attending(&self.run, || catch_panic(work)));
+        // On its way up, a cancellation may have been put into other words, such as that a value could not be read.
+        outcome.map_err(|error| match error.kind() {
+            ErrorKind::Internal | ErrorKind::External => error,
+            _ => self.run.check_cancelled().err().unwrap_or(error),
+        })
     }
 
     fn engine(&self) -> usize {

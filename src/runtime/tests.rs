@@ -116,6 +116,16 @@ fn cancelling_fails_running_and_later_stages() {
 }
 
 #[test]
+fn a_cancellation_keeps_its_kind_whoever_rewords_it() {
+    let context = Context::for_test();
+    let reworded = context.attend(|| {
+        context.cancel();
+        check_cancelled().map_err(|cause| error!(Format, "cannot read a file: {cause}"))
+    });
+    assert_eq!(reworded.unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
 fn no_wake_up_is_lost() {
     let (context, signal) = (Context::for_test_with(threads(3)), Arc::new(Signal::default()));
     let turn = Arc::new(AtomicUsize::new(0));
