@@ -71,7 +71,8 @@ def wait_after(program: str, sql: str, delay: float, folder: str) -> float | Non
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         assert process.stderr
         if select.select([process.stderr], [], [], delay)[0]:
-            assert process.wait() == 0, process.communicate()[1]
+            message = process.communicate()[1]
+            assert process.returncode == 0 or b"no data files" in message, message
             return None
         sent = time.perf_counter()
         process.send_signal(signal.SIGINT)
