@@ -26,8 +26,9 @@ pub fn tag_of(hash: u64) -> u32 {
 }
 
 impl Directory {
-    pub fn new(slots: usize, context: &Context) -> Result<Self> {
-        Ok(Self { words: AtomicWords::zeroed(&context.memory, "the directory of a join", slots + 1)? })
+    pub fn new(slots: usize, context: &Arc<Context>) -> Result<Self> {
+        let words = context.memory.allocate_zeroed("the directory of a join", slots + 1)?;
+        Ok(Self { words: AtomicWords::touched(words, context)? })
     }
 
     /// Counts rows into their slots, and gives each one's rank there. Any number of workers may call it at once.

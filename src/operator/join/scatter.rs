@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 
 use crate::error::Result;
-use crate::runtime::Memory;
+use crate::runtime::Context;
 use crate::shuffle::ColumnSummary;
 use crate::vector::shared::AtomicWords;
 use crate::vector::simd::{prefetch, simd};
@@ -46,11 +46,12 @@ fn scatter_wide<T: Copy>(words: &AtomicWords<u64>, places: &[u32], values: &[T],
 }
 
 impl ScatteredColumn {
-    pub fn new(physical: Physical, summary: ColumnSummary, rows: usize, memory: &Memory) -> Result<Self> {
-        let longs = |len| memory.allocate(CONSUMER, len).map(AtomicWords::new);
+    pub fn new(physical: Physical, summary: ColumnSummary, rows: usize, context: &Arc<Context>) -> Result<Self> {
+        let memory = &context.memory;
+        let longs = |len| AtomicWords::touched(memory.allocate(CONSUMER, len)?, context);
         let (least, greatest) = summary.bounds.unwrap_or_default();
         let words = match (physical, Width::holding(least, greatest)) {
-            (Physical::Int, Width::W32) => Words::I32(AtomicWords::new(memory.allocate(CONSUMER, rows)?)),
+            (Physical::Int, Width::W32) => Words::I32(AtomicWords::touched(memory.allocate(CONSUMER, rows)?, context)?),
             (Physical::Int, Width::W64) => Words::I64(longs(rows)?),
             (Physical::Int, Width::W128) => Words::I128(longs(rows * 2)?),
             (Physical::Float, _) => Words::Float(longs(rows)?),

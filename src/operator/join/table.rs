@@ -88,7 +88,7 @@ impl JoinTable {
         let read = spec.output.iter().chain(condition.iter().flat_map(|condition| &condition.columns));
         let read: Vec<_> = read.filter_map(|&column| spec.origin(column)).collect();
         let new_column = |(place, ty): (usize, &crate::vector::DataType)| {
-            let column = || ScatteredColumn::new(ty.physical(), rows.summary(place), count, &context.memory);
+            let column = || ScatteredColumn::new(ty.physical(), rows.summary(place), count, context);
             read.contains(&(build, place)).then(column).transpose()
         };
         let columns = spec.types[build as usize].iter().enumerate().map(new_column).collect::<Result<_>>()?;
@@ -152,6 +152,7 @@ fn fill(
             for (place, column) in
                 columns.iter().enumerate().filter_map(|(place, column)| Some((place, column.as_ref()?)))
             {
+                context.check_cancelled()?;
                 for ((block, places), number) in group.iter().zip(&places).zip(first..) {
                     column.write(&block.column(place).flat(), places, number);
                 }
