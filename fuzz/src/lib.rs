@@ -15,6 +15,7 @@ const TARGETS: &[(&str, Target)] = &[
         checks::snappy(input);
         checks::snappy_round_trip(input);
     }),
+    #[cfg(target_arch = "x86_64")]
     ("zstd", checks::zstd),
     ("hybrid", checks::hybrid),
     ("pages", checks::page_values),

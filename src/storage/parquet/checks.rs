@@ -35,6 +35,7 @@ pub fn snappy_round_trip(plain: &[u8]) {
 }
 
 /// Checks that the bytes come back whole from libzstd's encoder, and that nothing else is made of them as a frame.
+#[cfg(target_arch = "x86_64")]
 pub fn zstd(input: &[u8]) {
     let stored = zstd::bulk::compress(input, 3).expect("the input is small");
     assert!(super::zstd::checked_against_library(&stored, input.len(), &MEMORY).is_none_or(|page| *page == *input));

@@ -22,7 +22,13 @@ pub fn decompress(codec: Codec, stored: Padded, len: usize, memory: &Memory) -> 
         Codec::UNCOMPRESSED => Ok(stored),
         _ if len == 0 => Ok(Padded::default()),
         Codec::SNAPPY => snappy::decompress(&stored, len, memory),
-        Codec::ZSTD => zstd::by_own_decoder(&stored, len, memory)?.map_or_else(|| into(zstd::by_library), Ok),
+        Codec::ZSTD => {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(page) = zstd::by_own_decoder(&stored, len, memory)? {
+                return Ok(page);
+            }
+            into(zstd::by_library)
+        }
         Codec::GZIP => into(|stored, out| drain(flate2::bufread::MultiGzDecoder::new(stored), out)),
         // This mark starts a stream outside the standard, whose window may take a GiB.
         Codec::BROTLI if stored.first() == Some(&0x11) => Err(damaged("a page asks for too large a Brotli window")),

@@ -3,17 +3,15 @@
 /// No table has more states.
 pub const STATES: usize = 512;
 
-/// Where the parts of an entry lie. Each field has its own places for its value, so the sum of three entries holds
-/// all that a sequence needs. The lowest byte counts the bits that choose the next state.
+/// Where the parts of an entry lie. Each field has places of its own, so the sum of three entries holds all that a
+/// sequence needs. The lowest byte counts all the bits that are read.
 pub mod place {
-    /// All the bits that are read, in 7 bits.
-    pub const BITS: u32 = 8;
+    /// By field: twice the least state that can follow, plus a one for each bit that chooses among those states.
+    pub const NEXT: [u32; 3] = [54, 8, 23];
     /// By field: how many bits are added to its value, in 5 bits.
-    pub const VALUE_BITS: [u32; 3] = [15, 20, 25];
+    pub const VALUE_BITS: [u32; 3] = [33, 17, 38];
     /// By field: the bits of its value above those, in 5 bits. An offset's are always 1.
-    pub const HIGH_BITS: [Option<u32>; 3] = [Some(30), None, Some(35)];
-    /// The least state that can follow, in the rest.
-    pub const NEXT: u32 = 48;
+    pub const HIGH_BITS: [Option<u32>; 3] = [Some(43), None, Some(48)];
 }
 
 pub type Table = [u64; STATES];
@@ -21,8 +19,7 @@ pub type Table = [u64; STATES];
 /// One of the three numbers of a sequence.
 pub struct Field {
     index: usize,
-    most_accuracy: u32,
-
+    pub most_accuracy: u32,
     /// For each symbol, how many bits follow it. The values of each symbol start where those of the last one end.
     value_bits: &'static [u8],
     default_accuracy: u32,
@@ -47,7 +44,6 @@ pub const FIELDS: [Field; 3] = [
     Field {
         index: 1,
         most_accuracy: 8,
-
         value_bits: &[
             0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
         ],
@@ -75,14 +71,6 @@ pub struct Distribution {
     /// The bits of a state's number.
     pub accuracy: u32,
     counts: Vec<i16>,
-}
-
-impl Distribution {
-    /// How often the symbol is less than `symbol`.
-    pub fn share_below(&self, symbol: usize) -> f64 {
-        let states: u16 = self.counts.iter().take(symbol).map(|count| count.unsigned_abs()).sum();
-        f64::from(states) / f64::from(1 << self.accuracy)
-    }
 }
 
 impl Field {
@@ -134,7 +122,7 @@ impl Field {
         for (symbol, &count) in counts.iter().enumerate() {
             let bits = u64::from(self.value_bits[symbol]);
             let least = place::HIGH_BITS[self.index].map_or(0, |place| value >> bits << place);
-            entries[symbol] = least | bits << place::VALUE_BITS[self.index] | bits << place::BITS;
+            entries[symbol] = least | bits << place::VALUE_BITS[self.index] | bits;
             (numbers[symbol], value) = (u32::from(count.unsigned_abs()), value + (1 << bits));
             for _ in 0..count {
                 symbols[at] = symbol as u8;
@@ -151,7 +139,8 @@ impl Field {
             numbers[symbol] += 1;
             let bits = accuracy - number.ilog2();
             let next = (number << bits) - size as u32;
-            table[state] = entries[symbol] + (u64::from(next) << place::NEXT | u64::from(bits << place::BITS | bits));
+            table[state] =
+                entries[symbol] + (u64::from(2 * next + (1 << bits) - 1) << place::NEXT[self.index] | u64::from(bits));
         }
     }
 }

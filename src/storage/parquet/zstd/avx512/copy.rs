@@ -1,10 +1,8 @@
 //! Carries out sequences: each copies some literals, and then some of the output so far.
 #![allow(unsafe_code)]
 
-use std::hint::select_unpredictable as select;
-
-use super::sequences::{Packed, unpack};
-use crate::vector::simd::simd;
+use super::offsets::resolve;
+use super::sequences::{Sequence, fields};
 
 /// Sequences are unpacked, checked and carried out this many at a time.
 const CHUNK: usize = 256;
@@ -38,24 +36,21 @@ impl<'a> Copier<'a> {
     }
 
     /// Carries out a block that has these `sequences` and this many `literals`.
-    pub fn block(&mut self, sequences: &[Packed], literals: usize) -> Option<()> {
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,bmi1,bmi2")]
+    pub fn block(&mut self, sequences: &[Sequence], literals: usize) -> Option<()> {
         let end = Some(self.read + literals).filter(|end| end + SLACK <= self.literals.len())?;
-        let mut fields = [[0u32; CHUNK]; 3];
+        let [mut counts, mut offsets, mut lengths] = [[0u32; CHUNK]; 3];
         for chunk in sequences.chunks(CHUNK) {
-            let (len, [counts, offsets, lengths]) = (chunk.len().min(CHUNK), &mut fields);
+            let len = chunk.len().min(CHUNK);
             let (counts, offsets, lengths) = (&mut counts[..len], &mut offsets[..len], &mut lengths[..len]);
-            let (read, matched) = simd!({
-                for at in 0..len {
-                    [counts[at], offsets[at], lengths[at]] = unpack(chunk[at]);
-                }
-                resolve(offsets, counts, &mut self.recent_offsets);
-                (counts.iter().sum::<u32>() as usize, lengths.iter().sum::<u32>() as usize)
-            });
+            for at in 0..len {
+                [counts[at], offsets[at], lengths[at]] = fields(chunk[at]);
+            }
+            resolve(offsets, counts, &mut self.recent_offsets);
+            let (read, matched) = (counts.iter().sum::<u32>() as usize, lengths.iter().sum::<u32>() as usize);
             (self.read + read <= end && self.written + read + matched + SLACK <= self.out.len()).then_some(())?;
             // SAFETY: both buffers were just found to hold these sequences, with slack.
-            simd!(unsafe {
-                carry_out(&self.literals[self.read..], self.out, self.written, [counts, offsets, lengths])
-            })?;
+            unsafe { carry_out(&self.literals[self.read..], self.out, self.written, [counts, offsets, lengths]) }?;
             (self.read, self.written) = (self.read + read, self.written + read + matched);
         }
         let rest = &self.literals[self.read..end];
@@ -63,28 +58,6 @@ impl<'a> Copier<'a> {
         (self.read, self.written) = (end, self.written + rest.len());
         Some(())
     }
-}
-
-/// Turns codes into offsets. Those up to 3 name a recent one: the next older if the sequence has no literals.
-#[inline(always)]
-fn resolve(codes: &mut [u32], counts: &[u32], recent: &mut [u32; 3]) {
-    let [mut last, mut second, mut third] = *recent;
-    // 1 to 3 are the recent offsets, 4 is one less than the last, and 5 is a new one.
-    let mut ages = [0u8; CHUNK];
-    for ((age, code), &count) in ages.iter_mut().zip(codes.iter_mut()).zip(counts) {
-        (*age, *code) = (select(*code > 3, 5, *code + u32::from(count == 0)) as u8, code.wrapping_sub(3));
-    }
-    for (code, &age) in codes.iter_mut().zip(&ages) {
-        if age == 4 {
-            std::hint::cold_path();
-            *code = last.wrapping_sub(1);
-        }
-        let older = select(age == 3, third, *code);
-        let (other, next_third) = (select(age == 2, second, older), select(age > 2, second, third));
-        (last, second, third) = (select(age == 1, last, other), select(age == 1, second, last), next_third);
-        *code = last;
-    }
-    *recent = [last, second, third];
 }
 
 /// Writes at `at`. `None` if an offset leads outside the output.
@@ -103,7 +76,8 @@ unsafe fn carry_out(
     let is_simple = |((&count, &offset), &length): ((&u32, &u32), &u32)| {
         (count <= 16) & (length <= offset.min(32)) & (offset <= behind)
     };
-    if counts.iter().zip(offsets).zip(lengths).fold(true, |all, own| all & is_simple(own)) {
+    let ascends = offsets.iter().map(|&offset| u32::from(offset == 8)).sum::<u32>() as usize > offsets.len() / 2;
+    if !ascends && counts.iter().zip(offsets).zip(lengths).fold(true, |all, own| all & is_simple(own)) {
         let mut to = start.wrapping_add(at);
         for (count, offset, length) in sequences {
             // SAFETY: the match starts within the output so far, and no copy passes its end by more than the slack.
@@ -116,30 +90,34 @@ unsafe fn carry_out(
         }
         return Some(());
     }
+    // The last eight bytes of the output, while they are at hand.
+    let mut last_word = None;
     for (count, offset, length) in sequences {
-        at += count;
-        (offset.wrapping_sub(1) < at).then_some(())?;
+        (offset.wrapping_sub(1) < at + count).then_some(())?;
         // SAFETY: as above.
         unsafe {
-            let to = start.add(at);
-            if count <= 16 {
-                copy::<16>(from, to.sub(count))
+            let (word, to) = (|at: *const u8| at.cast::<u64>().read_unaligned(), start.add(at + count));
+            if offset == 8 && (1..8).contains(&count) && at >= 8 {
+                // Ascending numbers. Reading back what was just stored would stall.
+                let before = last_word.unwrap_or_else(|| word(start.add(at - 8)));
+                let repeated = before >> (8 * count) | word(from) << (64 - 8 * count);
+                copy::<8>(from, to.sub(count));
+                to.cast::<[u64; 8]>().write_unaligned([repeated; 8]);
+                (64..length)
+                    .step_by(64)
+                    .for_each(|done| to.add(done).cast::<[u64; 8]>().write_unaligned([repeated; 8]));
+                last_word = Some(repeated.rotate_right(8 * length as u32));
             } else {
-                to.sub(count).copy_from_nonoverlapping(from, count)
+                last_word = None;
+                if count <= 16 {
+                    copy::<16>(from, to.sub(count))
+                } else {
+                    to.sub(count).copy_from_nonoverlapping(from, count)
+                }
+                if length <= offset.min(32) { copy::<32>(to.sub(offset), to) } else { long_match(to, offset, length) }
             }
-            if offset == 8 && (1..8).contains(&count) && at >= 8 + count {
-                // Ascending numbers. Reading back a word that two stores have just made would stall.
-                let word = |at: *const u8| at.cast::<u64>().read_unaligned().to_le();
-                let repeated = (word(to.sub(8 + count)) >> (8 * count) | word(from) << (64 - 8 * count)).to_le();
-                (0..length).step_by(64).for_each(|done| to.add(done).cast::<[u64; 8]>().write_unaligned([repeated; 8]));
-            } else if length <= offset.min(32) {
-                copy::<32>(to.sub(offset), to);
-            } else {
-                long_match(to, offset, length);
-            }
-            from = from.add(count);
+            (from, at) = (from.add(count), at + count + length);
         }
-        at += length;
     }
     Some(())
 }
