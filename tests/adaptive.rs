@@ -279,3 +279,24 @@ fn analyze_counts_what_a_sample_cannot() {
     }
     assert!((47_000.0..53_000.0).contains(&plan.estimated_rows.unwrap()), "{plan:?}");
 }
+
+#[test]
+fn groups_of_clustered_input_are_merged_only_at_the_ends_of_each_task() {
+    let engine = engine(&[("threads", "3")]);
+    // Each key has three rows, and the text is there to be a second key.
+    for (key, groups, is_clustered) in [
+        ("i // 3", 200_000, true),
+        ("i // 3 * 1000003, 'k' || i // 3", 200_000, true),
+        ("'k' || i % 3, i // 6", 300_000, true),
+        ("i % 200000", 200_000, false),
+        ("if(i = 599999, 100, i // 3)", 200_000, false),
+        ("nullif(i // 3, 150000)", 200_000, false),
+        ("i * 7919 % 200000", 200_000, false),
+    ] {
+        let grouped = format!("select count(*) as n, sum(i) as s from range(600000) t(i) group by {key}");
+        let (rows, profile) = run(&engine, &format!("select count(*), sum(n), sum(s) from ({grouped})"));
+        assert_eq!(rows, run(&engine, &format!("select {groups}, 600000, 179999700000")).0, "{key}");
+        let unmerged = profile.counters.get("groups_unmerged").copied().unwrap_or(0);
+        assert!(if is_clustered { unmerged > groups * 9 / 10 } else { unmerged == 0 }, "{key}: {profile}");
+    }
+}

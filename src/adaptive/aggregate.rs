@@ -10,7 +10,7 @@ use super::rules::skew::SkewTest;
 use super::stream::{Stream, Wave, one_wave};
 use crate::error::Result;
 use crate::expr::{AggregateCall, Expr};
-use crate::operator::aggregate::{AggregateSpec, MergeGroups, Partial, PartialAggregate};
+use crate::operator::aggregate::{AggregateSpec, MergeGroups, Partial, PartialAggregate, WholeGroups};
 use crate::plan::{Column, PlanRef};
 use crate::runtime::Context;
 use crate::shuffle::{Shuffle, ShuffleWriter};
@@ -73,8 +73,10 @@ impl Coordinator {
                 let merge = MergeGroups::new(&spec, BatchList::new(states, context.settings.batch_rows), &context);
                 one_wave(move || Ok(vec![Box::new(merge)]))
             }
-            Partial::Shuffled(states) => {
-                Box::new(Merges { spec, pending: vec![Pending::Partitioned(states, 0)], context })
+            Partial::Shuffled(states, whole) => {
+                let finished = |states| WholeGroups { spec: spec.clone(), states, context: context.clone() };
+                let whole = whole.into_iter().map(|states| Box::new(finished(states)) as Box<dyn Morsel>).collect();
+                Box::new(Merges { spec, whole, pending: vec![Pending::Partitioned(states, 0)], context })
             }
         };
         Ok(Stream::new(columns, source, meter, &self.context))
@@ -91,6 +93,8 @@ enum Pending {
 /// The waves that merge an aggregate's shuffled states.
 struct Merges {
     spec: Arc<AggregateSpec>,
+    /// The groups that need no merging go with the first wave.
+    whole: Wave,
     pending: Vec<Pending>,
     context: Arc<Context>,
 }
@@ -129,7 +133,8 @@ impl Merges {
             (sizes.clone(), ranges.iter().map(|range| sizes[range.clone()].iter().sum()).collect())
         });
         let merge = |range| MergeGroups::new(&self.spec, states.of_partitions(range).reader(context), context);
-        Ok(ranges.into_iter().map(|range| Box::new(merge(range)) as Box<dyn Morsel>).collect())
+        let merges = ranges.into_iter().map(|range| Box::new(merge(range)) as Box<dyn Morsel>);
+        Ok(self.whole.drain(..).chain(merges).collect())
     }
 }
 

@@ -61,6 +61,8 @@ counters! {
     BroadcastJoins = "broadcast_joins",
     ShuffledHashJoins = "shuffled_hash_joins",
     SortMergeJoins = "sort_merge_joins",
+    /// Groups of an aggregate that needed no merging, since its input was clustered.
+    GroupsUnmerged = "groups_unmerged",
     SortRanges = "sort_ranges",
     /// Passes that kept only the rows near those that LIMIT and OFFSET want.
     SortsNarrowed = "sorts_narrowed",

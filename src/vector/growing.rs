@@ -162,6 +162,12 @@ impl GrowingColumn {
             }
     }
 
+    pub fn copy(&mut self) -> Flat {
+        let all = self.take();
+        self.append(&all);
+        all
+    }
+
     /// Takes all values, and leaves the column empty.
     pub fn take(&mut self) -> Flat {
         let valid = std::mem::take(&mut self.valid);

@@ -1,5 +1,5 @@
 //! Remembers the groups of keys that have few possible values, by position: dictionary codes, and integers from a
-//! narrow range. It is only a cache in front of the hash table, so it can be dropped whenever the keys change shape.
+//! narrow range. It is only a cache in front of the stored keys, so it can be dropped whenever the keys change shape.
 
 use std::sync::Arc;
 
@@ -91,6 +91,8 @@ impl Domain {
 pub struct DirectSlots {
     domains: Vec<Domain>,
     groups: Vec<u32>,
+    /// How many slots have a group.
+    learnt: usize,
     most_slots: usize,
     /// Rows seen, less what clearing the slots has cost. It keeps keys that never settle from being cached.
     credit: usize,
@@ -99,7 +101,7 @@ pub struct DirectSlots {
 
 impl DirectSlots {
     pub fn new(most_slots: usize) -> Self {
-        Self { domains: Vec::new(), groups: Vec::new(), most_slots, credit: 0, batches_to_skip: 0 }
+        Self { domains: Vec::new(), groups: Vec::new(), learnt: 0, most_slots, credit: 0, batches_to_skip: 0 }
     }
 
     pub fn bytes(&self) -> usize {
@@ -116,25 +118,60 @@ impl DirectSlots {
         self.domains.clear();
     }
 
-    /// The slot of each row; `None` if these keys are better hashed.
-    pub fn codes(&mut self, keys: &[Vector], rows: usize) -> Option<Vec<u32>> {
+    /// Whether keys that have no group here have none at all, where there are so many `groups`. Two codes may stand
+    /// for one value, but two integers never do.
+    pub fn knows_all(&self, groups: usize) -> bool {
+        self.learnt == groups && self.has_only_integers()
+    }
+
+    fn has_only_integers(&self) -> bool {
+        self.domains.iter().all(|domain| matches!(domain, Domain::Ints { .. }))
+    }
+
+    /// The slot of each row; `None` if these keys are better hashed. `stored` gives the keys of the `groups` so far.
+    pub fn codes(
+        &mut self,
+        keys: &[Vector],
+        rows: usize,
+        groups: usize,
+        stored: impl FnOnce() -> Vec<Vector>,
+    ) -> Option<Vec<u32>> {
         self.credit += rows;
         if self.batches_to_skip > 0 || self.fit(keys).is_none() {
             self.batches_to_skip = self.batches_to_skip.checked_sub(1).unwrap_or(4);
             return None;
         }
+        if self.learnt == 0 && (1..self.credit).contains(&groups) && self.has_only_integers() {
+            self.credit -= groups;
+            let stored = stored();
+            if self.needed(&stored).is_some_and(|needed| self.covers(&needed)) {
+                self.learn(&self.slots_of(&stored), &Vec::from_iter(0..groups as u32));
+            }
+        }
+        Some(self.slots_of(keys))
+    }
+
+    fn needed(&self, keys: &[Vector]) -> Option<Vec<Domain>> {
+        keys.iter().map(|key| Domain::of(key, self.most_slots)).collect()
+    }
+
+    fn covers(&self, needed: &[Domain]) -> bool {
+        !self.domains.is_empty() && self.domains.iter().zip(needed).all(|(own, needed)| own.covers(needed))
+    }
+
+    fn slots_of(&self, keys: &[Vector]) -> Vec<u32> {
         let mut codes = self.domains[0].numbers(&keys[0]).to_vec();
         for (domain, key) in self.domains.iter().zip(keys).skip(1) {
             let (numbers, size) = (domain.numbers(key), domain.size() as u32);
             simd!(codes.iter_mut().zip(numbers.iter()).for_each(|(code, number)| *code = *code * size + number));
         }
-        Some(codes)
+        codes
     }
 
     /// Makes the domains cover `keys`, starting afresh if they did not.
     fn fit(&mut self, keys: &[Vector]) -> Option<()> {
-        let needed: Vec<_> = keys.iter().map(|key| Domain::of(key, self.most_slots)).collect::<Option<_>>()?;
-        if !self.domains.is_empty() && self.domains.iter().zip(&needed).all(|(own, needed)| own.covers(needed)) {
+        let needed = self.needed(keys)?;
+        if self.covers(&needed) {
             return Some(());
         }
         let wider =
@@ -143,7 +180,7 @@ impl DirectSlots {
         let slots = domains.iter().try_fold(1usize, |slots, domain| slots.checked_mul(domain.size()));
         let slots = slots.filter(|&slots| slots <= self.most_slots)?;
         self.credit = self.credit.checked_sub(slots / SLOTS_PER_ROW)?;
-        self.domains = domains;
+        (self.domains, self.learnt) = (domains, 0);
         self.groups.clear();
         self.groups.resize(slots, UNKNOWN);
         Some(())
@@ -165,6 +202,7 @@ impl DirectSlots {
     }
 
     pub fn learn(&mut self, codes: &[u32], ids: &[u32]) {
+        self.learnt += codes.len();
         codes.iter().zip(ids).for_each(|(&code, &id)| self.groups[code as usize] = id);
     }
 }

@@ -1,13 +1,14 @@
 //! Numbers the distinct keys of an aggregation, in order of first appearance.
 //!
-//! Three steps, each of which hands only some rows to the next: runs of equal keys are cut to their first row; keys
-//! with few possible values are looked up by position; what is left is hashed.
+//! Four steps, each of which hands only some rows to the next: runs of equal keys are cut to their first row; keys that
+//! keep ascending are new; keys with few possible values are looked up by position; what is left is hashed. Groups
+//! that were known to be new enter the hash table only if it is ever asked.
 
 use super::direct::DirectSlots;
 use crate::expr::same_values;
 use crate::runtime::Pulse;
-use crate::vector::simd::prefetch;
-use crate::vector::{CACHED_BYTES, GrowingColumn, Physical, Vector, gather, hash, mask};
+use crate::vector::simd::{prefetch, simd};
+use crate::vector::{CACHED_BYTES, GrowingColumn, Int, Physical, Vector, gather, hash, mask, with_ints};
 
 /// How many rows at the start of a batch tell whether its keys come in runs.
 const RUN_SAMPLE: usize = 64;
@@ -17,9 +18,13 @@ const LEAST_SLOTS: usize = 256;
 
 pub struct GroupIds {
     keys: Vec<GrowingColumn>,
+    count: usize,
+    /// Of the groups that are in the slots, which come first.
     hashes: Vec<u64>,
     /// Open addressing. A slot is empty (0), or has 32 bits of the hash above the group's id plus one.
     slots: Vec<u64>,
+    /// The last group's first integer key, while that has only ascended.
+    greatest: Option<i128>,
     direct: DirectSlots,
     batches_until_run_check: u32,
     /// The rows that were left after runs were cut.
@@ -35,7 +40,9 @@ impl GroupIds {
     pub fn new(keys: &[Physical], direct_slots: usize) -> Self {
         Self {
             keys: keys.iter().map(|&physical| GrowingColumn::new(physical)).collect(),
+            count: 0,
             hashes: Vec::new(),
+            greatest: Some(i128::MIN),
             slots: Vec::new(),
             direct: DirectSlots::new(direct_slots),
             batches_until_run_check: 0,
@@ -45,7 +52,7 @@ impl GroupIds {
 
     /// With no keys there is always exactly one group.
     pub fn len(&self) -> usize {
-        if self.keys.is_empty() { 1 } else { self.hashes.len() }
+        if self.keys.is_empty() { 1 } else { self.count }
     }
 
     pub fn lookups(&self) -> usize {
@@ -59,8 +66,11 @@ impl GroupIds {
 
     /// The key of each group. No groups are left afterwards.
     pub fn take_keys(&mut self) -> Vec<Vector> {
-        self.hashes.clear();
-        self.slots.fill(0);
+        if !self.hashes.is_empty() {
+            self.hashes.clear();
+            self.slots.fill(0);
+        }
+        (self.count, self.greatest) = (0, Some(i128::MIN));
         self.direct.forget();
         self.lookups = 0;
         self.keys.iter_mut().map(|key| key.take().into()).collect()
@@ -105,20 +115,61 @@ impl GroupIds {
 
     fn look_up(&mut self, keys: &[Vector], rows: usize) -> Vec<u32> {
         self.lookups += rows;
-        let Some(codes) = self.direct.codes(keys, rows) else { return self.hash_look_up(keys, rows) };
+        if let Some(ids) = self.ascending(keys, rows) {
+            return ids;
+        }
+        let stored = || self.keys.iter_mut().map(|key| key.copy().into()).collect();
+        let Some(codes) = self.direct.codes(keys, rows, self.count, stored) else {
+            return self.hash_look_up(keys, rows);
+        };
         let (ids, unknown) = self.direct.look_up(&codes);
         if unknown.is_empty() {
             return ids;
         }
         let new_keys: Vec<_> = keys.iter().map(|key| key.take(&unknown)).collect();
-        let new_ids = self.hash_look_up(&new_keys, unknown.len());
+        let new_ids = match self.direct.knows_all(self.count) {
+            true => self.append(&new_keys).collect(),
+            false => self.hash_look_up(&new_keys, unknown.len()),
+        };
         self.direct.learn(&gather::take(&codes, &unknown), &new_ids);
         self.direct.look_up(&codes).0
+    }
+
+    /// The groups of rows whose first integer key goes on ascending. The first row may be of the last group.
+    fn ascending(&mut self, keys: &[Vector], rows: usize) -> Option<Vec<u32>> {
+        let greatest = self.greatest.take()?;
+        let key = keys.iter().find(|key| key.physical() == Physical::Int).filter(|key| key.nulls().is_none())?.flat();
+        let (first, last) = with_ints!(&key.values, ints => {
+            let ends = (ints.first()?.wide(), ints.last()?.wide());
+            simd!(ints.iter().zip(&ints[1..]).fold(true, |all, (key, next)| all & (key < next))).then_some(ends)?
+        });
+        let is_known = first <= greatest;
+        if is_known {
+            let last_group = [self.count.checked_sub(1)? as u32];
+            let mut columns = self.keys.iter_mut().zip(keys);
+            columns.all(|(stored, key)| stored.same_as(&key.slice(0, 1).flat(), &last_group).value(0)).then_some(())?;
+        }
+        let known = usize::from(is_known);
+        let new = self.append(&keys.iter().map(|key| key.slice(known, rows - known)).collect::<Vec<_>>());
+        self.greatest = Some(last);
+        Some((new.start - known as u32..new.end).collect())
+    }
+
+    /// Makes a group of each row, without hashing it.
+    fn append(&mut self, keys: &[Vector]) -> std::ops::Range<u32> {
+        self.keys.iter_mut().zip(keys).for_each(|(stored, key)| stored.append(&key.flat()));
+        let first = self.count as u32;
+        self.count += keys[0].len();
+        first..self.count as u32
     }
 
     /// Takes the first group with the row's tag, then checks the keys column by column. The rare row whose key
     /// differs goes round again, passing over one more group with that tag.
     fn hash_look_up(&mut self, keys: &[Vector], rows: usize) -> Vec<u32> {
+        if self.hashes.len() < self.count {
+            let stored: Vec<_> = self.keys.iter_mut().map(|key| key.copy().into()).collect();
+            (self.hashes, self.slots) = (hash::hash_rows(&stored, self.count), Vec::new());
+        }
         self.make_room(rows);
         let keys: Vec<_> = keys.iter().map(Vector::simple).collect();
         let hashes = hash::hash_rows(&keys, rows);
@@ -138,6 +189,7 @@ impl GroupIds {
     fn try_groups(&mut self, keys: &[Vector], hashes: &[u64], passed: usize) -> (Vec<u32>, Vec<u32>) {
         let (ids, new_rows) = self.probe(hashes, passed);
         self.hashes.extend(new_rows.iter().map(|&row| hashes[row as usize]));
+        self.count = self.hashes.len();
         let mut same = mask::filled(true, ids.len());
         for (stored, key) in self.keys.iter_mut().zip(keys) {
             let key = key.flat();

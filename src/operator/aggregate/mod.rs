@@ -2,9 +2,10 @@
 //!
 //! Each worker groups its rows in a table of its own, and flushes the groups' states into the shuffle whenever the
 //! table outgrows the cache. Each partition is then merged alone. States are ordinary columns, so they are stored
-//! and spilled as any rows are.
+//! and spilled as any rows are. Where the input is clustered by a key, most groups need no merging.
 
 mod accumulator;
+mod clustered;
 mod combine;
 mod direct;
 mod extreme;
@@ -20,6 +21,7 @@ mod sum;
 mod table;
 
 pub use accumulator::{Groups, accumulator, seeded};
+pub use clustered::WholeGroups;
 pub use groups::GroupIds;
 pub use holistic::of_groups;
 pub use merge::MergeGroups;

@@ -65,13 +65,25 @@ impl GroupTable {
     pub fn merge(&mut self, batch: Batch) -> Result<()> {
         let rows = batch.rows();
         let columns = batch.into_columns();
-        let (keys, mut states) = columns.split_at(self.spec.keys.len());
+        let (keys, states) = columns.split_at(self.spec.keys.len());
         let ids = self.groups.assign(keys, rows);
-        for accumulator in &mut self.accumulators {
-            let own = states.split_off(..accumulator.state_width()).expect("the batch has every state");
-            accumulator.merge(Groups { ids: &ids, count: self.groups.len() }, own)?;
-        }
+        self.merge_states(Groups { ids: &ids, count: self.groups.len() }, states)?;
         self.reserve()
+    }
+
+    fn merge_states(&mut self, groups: Groups, mut states: &[Vector]) -> Result<()> {
+        self.accumulators.iter_mut().try_for_each(|accumulator| {
+            accumulator.merge(groups, states.split_off(..accumulator.state_width()).expect("the batch has every state"))
+        })
+    }
+
+    /// Keys and states as keys and results, each row a group of its own. The table must be empty.
+    pub fn results_of_states(&mut self, batch: Batch) -> Result<Batch> {
+        let rows = batch.rows();
+        let mut keys = batch.into_columns();
+        let states = keys.split_off(self.spec.keys.len());
+        self.merge_states(Groups { ids: &(0..rows as u32).collect::<Vec<_>>(), count: rows }, &states)?;
+        self.with_results(keys, rows)
     }
 
     /// The keys and states of all groups. The table is then empty.
@@ -91,11 +103,16 @@ impl GroupTable {
     /// The keys and results of all groups, and the reservation that covers them.
     pub fn finish(mut self) -> Result<(Batch, Reservation)> {
         let (count, bytes) = (self.groups.len(), self.bytes());
-        let mut columns = self.groups.take_keys();
+        let keys = self.groups.take_keys();
+        let results = self.with_results(keys, count)?;
+        self.reservation.resize(bytes)?;
+        Ok((results, self.reservation))
+    }
+
+    fn with_results(&mut self, mut columns: Vec<Vector>, count: usize) -> Result<Batch> {
         for accumulator in &mut self.accumulators {
             columns.push(accumulator.finish(count)?);
         }
-        self.reservation.resize(bytes)?;
-        Ok((Batch::new(columns, count), self.reservation))
+        Ok(Batch::new(columns, count))
     }
 }
