@@ -49,7 +49,7 @@ pub use spill_space::{Extent, SpillSpace, TempFile};
 pub use task::{Step, Task, call_user, catch_panic};
 pub use this_thread::{as_if_on_worker, current_node, hash_is_constant, simd_enabled};
 pub use topology::Topology;
-pub use waits::{TimedLock, Wait, Waits};
+pub use waits::{TimedLock, Wait, Waits, during_read};
 
 use crate::error::Result;
 use crate::settings::Settings;

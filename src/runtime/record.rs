@@ -1,8 +1,9 @@
 //! The record of a statement's run: its stages, tasks and decisions, and whether it was cancelled.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -191,10 +192,14 @@ impl Run {
             return work();
         }
         waits::take();
-        let (start, cpu_before) = (self.seconds(), os::thread_cpu_time());
+        let started = Instant::now();
+        let cpu_before = cpu_time_at(started);
         let result = stage.label.around(work);
-        let cpu_seconds = os::thread_cpu_time().saturating_sub(cpu_before).as_secs_f64();
-        let (end, on_caller, waits) = (self.seconds(), this_thread::worker().is_none(), waits::take());
+        let (cpu_after, ended) = (os::thread_cpu_time(), Instant::now());
+        LAST_CPU_TIME.set(Some((ended, cpu_after)));
+        let [start, end] = [started, ended].map(|moment| (moment - self.started).as_secs_f64());
+        let cpu_seconds = cpu_after.saturating_sub(cpu_before).as_secs_f64();
+        let (on_caller, waits) = (this_thread::worker().is_none(), waits::take().within(end - start));
         let stretch = TaskRecord { worker, start, end, cpu_seconds, on_caller, stretches: Vec::new(), waits };
         *record = Some(match record.take() {
             Some(earlier) => earlier.followed_by(stretch),
@@ -211,4 +216,16 @@ impl Run {
             stage.tasks.push(record);
         }
     }
+}
+
+thread_local! {
+    /// When this thread last read its processor time, and what that was.
+    static LAST_CPU_TIME: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
+}
+
+/// Reading it takes a system call, which is saved where a task follows another too closely for a sleep between them.
+fn cpu_time_at(now: Instant) -> Duration {
+    const NO_SLEEP: Duration = Duration::from_micros(20);
+    let last = LAST_CPU_TIME.get().filter(|(then, _)| now - *then < NO_SLEEP);
+    last.map_or_else(os::thread_cpu_time, |(then, time)| time + (now - then))
 }
