@@ -9,7 +9,7 @@ use crate::operator::sort::{Key, key_columns, run_starts, sort_rows, words};
 use crate::shuffle::partition_ids;
 use crate::storage::{Dialect, Padded, Records, Unpacker, decompress_snappy};
 use crate::vector::simd::simd;
-use crate::vector::{Bloom, DataType, KeyBitmap, Scalar, gather, hash, mask};
+use crate::vector::{Bloom, DataType, KeyBitmapBuilder, Scalar, gather, hash, mask};
 
 const KEY: usize = 0;
 const OTHER: usize = 1;
@@ -60,8 +60,9 @@ pub const KERNELS: &[Case] = &[
     case("hash_text", |of| repeat([of.batch.column(TEXT)], |keys| hash::hash_rows(keys, ROWS))),
     case("partition_ids", |of| repeat(of.hashes(), |hashes| partition_ids(hashes, 200, 0))),
     case("bitmap_contains", |of| {
-        let bitmap = KeyBitmap::new(0, KEY_RANGE.into(), &of.context.memory)?;
+        let bitmap = KeyBitmapBuilder::new(0, KEY_RANGE.into(), &of.context.memory)?;
         bitmap.insert(&of.batch.column(KEY).flat().values);
+        let bitmap = bitmap.finish(&of.context.memory)?;
         work(move || Ok(bitmap.contains(&of.batch.column(OTHER).flat().values)))
     }),
     case("bloom_contains", |of| {

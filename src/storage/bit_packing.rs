@@ -3,11 +3,18 @@
 
 use super::windows::Rows;
 use crate::vector::gather;
+use crate::vector::simd::prefetch;
 
 /// How many bytes the kernels may read past the last number.
 pub const PADDING: usize = 256;
 /// Where more than one value in this many is wanted, it is cheaper to unpack them all.
 pub const DENSE: usize = 3;
+
+/// Numbers that are further apart than this do not lie within two registers.
+const FAR_APART_BITS: usize = 48;
+/// How far ahead the kernels ask for their input, which in a loaded table is in no cache.
+#[cfg(target_arch = "x86_64")]
+const AHEAD_BYTES: usize = 2 << 10;
 
 /// The widest number that lies within four bytes wherever it starts.
 const SIMD_WIDTH: usize = 25;
@@ -91,6 +98,11 @@ impl Unpacker {
         let mut out = Vec::new();
         match picked {
             Some(picked) if picked.len() * DENSE < window.len() => {
+                // Numbers that lie far apart are gathered, which would wait for memory sixteen at a time.
+                if picked.len() * FAR_APART_BITS < window.len() * self.width {
+                    picked.iter().for_each(|&row| prefetch(packed, (window.start + row as usize) * self.width / 8));
+                }
+
                 _ = self.pick(packed, count, picked, window.start as u32, &mut out)
             }
             _ => {
@@ -154,6 +166,8 @@ impl Unpacker {
 mod x86 {
     use std::arch::x86_64::*;
 
+    use super::AHEAD_BYTES;
+
     /// For each lane, the numbers of the four bytes that start with the one that holds its bit.
     #[inline]
     #[target_feature(enable = "avx512f,avx512bw")]
@@ -178,6 +192,7 @@ mod x86 {
             for round in 0..count.div_ceil(64) {
                 for part in 0..4 {
                     let step = 4 * round + part;
+                    _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(step * 2 * width + AHEAD_BYTES).cast());
                     let words = _mm512_permutexvar_epi8(bytes, _mm512_loadu_si512(from.add(step * 2 * width).cast()));
                     _mm512_storeu_si512(
                         to.add(step * 16).cast(),
@@ -248,6 +263,8 @@ mod x86 {
             unsafe {
                 let words = if _mm512_mask_cmpge_epu32_mask(inside, near_bits, splat(125 * 8)) == 0 {
                     let from = packed.as_ptr().add(first_byte);
+                    _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(AHEAD_BYTES).cast());
+                    _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(AHEAD_BYTES + 64).cast());
                     let (low, high) = (_mm512_loadu_si512(from.cast()), _mm512_loadu_si512(from.add(64).cast()));
                     _mm512_permutex2var_epi8(low, byte_numbers(near_bits), high)
                 } else {

@@ -45,18 +45,35 @@ pub fn take_bits(bits: &BooleanBuffer, rows: &[u32]) -> BooleanBuffer {
         return simd!(mask::test(rows, |row| word.wrapping_shr(row) & 1 != 0));
     }
     let (bytes, offset) = (bits.values(), bits.offset());
-    #[cfg(target_arch = "x86_64")]
-    if let Some(words) = bytes.get(..bits.len().div_ceil(32) * 4).filter(|_| offset == 0 && simd::has_avx512())
-        && let Ok(words) = bytemuck::try_cast_slice(words)
-    {
-        // SAFETY: the instructions were just detected, and the words cover every row.
-        return mask::from_words(unsafe { avx512::take_bits(words, rows) }, rows.len());
+    let words = bytes.get(..bits.len().div_ceil(32) * 4).filter(|_| offset == 0);
+    if let Some(Ok(words)) = words.map(bytemuck::try_cast_slice) {
+        // SAFETY: the words cover every row.
+        return unsafe { checked_word_bits(words, rows) };
     }
     mask::test(rows, |row| {
         let at = offset + row as usize;
         // SAFETY: the row is below the length in bits, which the buffer covers after its offset.
         (unsafe { *bytes.get_unchecked(at / 8) }) >> (at % 8) & 1 != 0
     })
+}
+
+/// The same of bits that are held 32 to a word.
+pub fn take_word_bits(words: &[u32], rows: &[u32]) -> BooleanBuffer {
+    check_bounds(rows, words.len() * 32);
+    // SAFETY: every row was just checked.
+    unsafe { checked_word_bits(words, rows) }
+}
+
+/// # Safety
+/// The bit of every row is within `words`.
+unsafe fn checked_word_bits(words: &[u32], rows: &[u32]) -> BooleanBuffer {
+    #[cfg(target_arch = "x86_64")]
+    if simd::has_avx512() {
+        // SAFETY: the instructions were just detected; the rest is the caller's.
+        return mask::from_words(unsafe { avx512::take_bits(words, rows) }, rows.len());
+    }
+    // SAFETY: the caller's.
+    simd!(mask::test(rows, |row| unsafe { *words.get_unchecked(row as usize / 32) } >> (row % 32) & 1 != 0))
 }
 
 /// One value for each bit: the next of `values` where it is set, and `filler` where it is not.

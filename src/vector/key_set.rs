@@ -6,63 +6,62 @@ use arrow::buffer::BooleanBuffer;
 
 use super::shared::AtomicWords;
 use super::simd::{self, simd};
-use super::{Int, Values, mask, with_ints};
+use super::{Int, Values, gather, mask, with_ints};
 use crate::error::Result;
-use crate::runtime::Memory;
+use crate::runtime::{Memory, PoolBuffer};
 
 /// Tables larger than this miss the second-level cache, so their entries are prefetched.
 pub const CACHED_BYTES: usize = 512 << 10;
+const OWNER: &str = "key bitmap";
 
-/// A set of integers from a narrow range, which can also number them densely in ascending order.
-pub struct KeyBitmap {
+/// The integers that a bitmap has bits for.
+#[derive(Clone, Copy)]
+struct KeyRange {
     least: i64,
     /// The offset from `least` that stands for every value out of range. Its bit is never set.
     outside: u32,
-    /// In each word, the low half has a bit for each of 32 keys, and the high half counts the keys before them.
-    words: AtomicWords<u64>,
 }
 
-impl KeyBitmap {
-    /// The bytes of a bitmap for this range; `None` if no bitmap can cover it.
-    pub fn bytes_for(least: i128, greatest: i128) -> Option<usize> {
-        i64::try_from(least).and(i64::try_from(greatest)).ok()?;
-        Some((u32::try_from(greatest - least + 1).ok()? as usize / 32 + 1) * 8)
-    }
-
-    /// An empty set, for a range that [`Self::bytes_for`] accepts.
-    pub fn new(least: i128, greatest: i128, memory: &Memory) -> Result<Self> {
-        let outside = (greatest - least + 1) as u32;
-        let words = AtomicWords::zeroed(memory, "key bitmap", outside as usize / 32 + 1)?;
-        Ok(Self { least: least as i64, outside, words })
-    }
-
-    /// The number of keys, once they are numbered.
-    pub fn len(&self) -> usize {
-        self.rank(self.outside) as usize
-    }
-
-    /// The distance of each value from the start of the range, or the range's size if it lies outside.
-    pub fn offsets(&self, values: &Values) -> Vec<u32> {
-        let (least, outside) = (self.least, u64::from(self.outside));
+impl KeyRange {
+    fn offsets(self, values: &Values) -> Vec<u32> {
+        let Self { least, outside } = self;
+        if let (Values::I32(ints), Ok(least)) = (values, i32::try_from(least))
+            && least.checked_add_unsigned(outside).is_some()
+        {
+            return simd!(simd::collect(ints.iter().map(move |int| (int.wrapping_sub(least) as u32).min(outside))));
+        }
         with_ints!(values, ints => simd!(simd::collect(ints.iter().map(|&int| {
-            let narrow = int.cast::<i64>();
+            let (narrow, outside) = (int.cast::<i64>(), u64::from(outside));
             let offset = if i128::from(narrow) == int.wide() { narrow.wrapping_sub(least) as u64 } else { outside };
             offset.min(outside) as u32
         }))))
     }
+}
+
+/// A [`KeyBitmap`] that is being filled.
+pub struct KeyBitmapBuilder {
+    range: KeyRange,
+    bits: AtomicWords<u32>,
+}
+
+impl KeyBitmapBuilder {
+    /// An empty set, for a range that [`KeyBitmap::bytes_for`] accepts.
+    pub fn new(least: i128, greatest: i128, memory: &Memory) -> Result<Self> {
+        let range = KeyRange { least: least as i64, outside: (greatest - least + 1) as u32 };
+        Ok(Self { range, bits: AtomicWords::zeroed(memory, OWNER, range.outside as usize / 32 + 1)? })
+    }
 
     /// Adds the values that lie within the range.
     pub fn insert(&self, values: &Values) {
-        let words = self.words.atomics();
-        let offsets = self.offsets(values);
+        let (words, offsets) = (self.bits.atomics(), self.range.offsets(values));
         // Neighbouring keys often share a word, and then one atomic update serves them all.
-        let (mut index, mut bits) = (0, 0u64);
-        let flush = |index: usize, bits: u64| {
+        let (mut index, mut bits) = (0, 0u32);
+        let flush = |index: usize, bits: u32| {
             if words[index].load(Relaxed) & bits != bits {
                 words[index].fetch_or(bits, Relaxed);
             }
         };
-        for (row, &offset) in offsets.iter().enumerate().filter(|(_, offset)| **offset != self.outside) {
+        for (row, &offset) in offsets.iter().enumerate().filter(|(_, offset)| **offset != self.range.outside) {
             simd::prefetch(words, offsets.get(row + 16).map_or(0, |ahead| *ahead as usize / 32));
             if offset as usize / 32 != index {
                 flush(index, bits);
@@ -74,15 +73,42 @@ impl KeyBitmap {
     }
 
     /// Numbers the keys, once all are in.
-    pub fn finish(&mut self) {
-        let words = self.words.values_mut();
+    pub fn finish(self, memory: &Memory) -> Result<KeyBitmap> {
+        let bits = self.bits.into_inner();
+        let mut keys_before = memory.allocate(OWNER, bits.len())?;
+        let words = keys_before.iter_mut().zip(bits.iter());
         simd!({
-            let mut count = 0u64;
-            for word in words {
-                *word |= count << 32;
-                count += u64::from((*word as u32).count_ones());
+            let mut count = 0;
+            for (before, word) in words {
+                (*before, count) = (count, count + word.count_ones());
             }
         });
+        Ok(KeyBitmap { range: self.range, bits, keys_before })
+    }
+}
+
+/// A set of integers from a narrow range, which can also number them densely in ascending order.
+pub struct KeyBitmap {
+    range: KeyRange,
+    bits: PoolBuffer<u32>,
+    /// By word of `bits`, and apart from them, so that a filter needs only those in the cache.
+    keys_before: PoolBuffer<u32>,
+}
+
+impl KeyBitmap {
+    /// The bytes of a bitmap for this range; `None` if no bitmap can cover it.
+    pub fn bytes_for(least: i128, greatest: i128) -> Option<usize> {
+        i64::try_from(least).and(i64::try_from(greatest)).ok()?;
+        Some((u32::try_from(greatest - least + 1).ok()? as usize / 32 + 1) * 8)
+    }
+
+    pub fn len(&self) -> usize {
+        self.rank(self.range.outside) as usize
+    }
+
+    /// The distance of each value from the start of the range, or the range's size if it lies outside.
+    pub fn offsets(&self, values: &Values) -> Vec<u32> {
+        self.range.offsets(values)
     }
 
     pub fn contains(&self, values: &Values) -> BooleanBuffer {
@@ -90,25 +116,30 @@ impl KeyBitmap {
     }
 
     pub fn contains_offsets(&self, offsets: &[u32]) -> BooleanBuffer {
-        let words = self.words.atomics();
-        simd!(mask::test(offsets, |offset| words[offset as usize / 32].load(Relaxed) as u32 >> (offset % 32) & 1 != 0))
+        gather::take_word_bits(&self.bits, offsets)
     }
 
     /// How many keys lie before each offset.
     pub fn ranks(&self, offsets: &[u32]) -> Vec<u32> {
-        simd!(simd::collect(offsets.iter().map(|&offset| self.rank(offset))))
+        let places = simd!(simd::collect(offsets.iter().map(|offset| offset / 32)));
+        let [words, before] = [&self.bits, &self.keys_before].map(|all| gather::take_numbers(all, &places));
+        let rows = offsets.iter().zip(&words).zip(&before);
+        simd!(simd::collect(rows.map(|((&offset, &word), &before)| before + keys_below(offset, word))))
     }
 
-    #[inline(always)]
     fn rank(&self, offset: u32) -> u32 {
-        let word = self.words.atomics()[offset as usize / 32].load(Relaxed);
-        (word >> 32) as u32 + (word as u32 & !(u32::MAX << (offset % 32))).count_ones()
+        self.keys_before[offset as usize / 32] + keys_below(offset, self.bits[offset as usize / 32])
     }
 
     pub fn has_any_between(&self, least: i128, greatest: i128) -> bool {
-        let offset = |key: i128| key.saturating_sub(self.least.into()).clamp(0, self.outside.into()) as u32;
+        let offset = |key: i128| key.saturating_sub(self.range.least.into()).clamp(0, self.range.outside.into()) as u32;
         self.rank(offset(least)) < self.rank(offset(greatest.saturating_add(1)))
     }
+}
+
+#[inline(always)]
+fn keys_below(offset: u32, word: u32) -> u32 {
+    (word & !(u32::MAX << (offset % 32))).count_ones()
 }
 
 /// A set of hashes with a few false positives. Each hash sets four bits of one word.

@@ -36,7 +36,7 @@ pub use growing::{GrowingColumn, GrowingValues};
 pub use int::{Int, Width, int_bounds};
 pub(crate) use int::{with_ints, with_width};
 pub use interchange::{ArrowDictionary, from_arrow, to_arrow};
-pub use key_set::{Bloom, CACHED_BYTES, KeyBitmap};
+pub use key_set::{Bloom, CACHED_BYTES, KeyBitmap, KeyBitmapBuilder};
 pub use morsel::{BatchList, Morsel};
 pub use nested::{Lists, Structs};
 pub use offsets::offsets;

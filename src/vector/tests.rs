@@ -90,16 +90,30 @@ fn views_are_laid_out_as_arrows_are() {
 fn key_sets_hold_their_keys() {
     let context = Context::for_test();
     for_both_twins(|rng, len| {
-        for least in [-40, i128::from(i64::MIN), i128::from(i64::MAX) - 99] {
+        for least in [
+            -40,
+            i32::MIN.into(),
+            i128::from(i32::MAX) - 100,
+            i128::from(i32::MAX) - 50,
+            i128::from(i64::MIN),
+            i128::from(i64::MAX) - 99,
+        ] {
             let keys: BTreeSet<i128> = (0..len).map(|_| least + rng.i128(0..100)).collect();
             let inserted = Vector::from(Values::narrowest(keys.iter().copied().collect()));
             let edges = ints(Width::W128).into_iter().filter_map(|edge| edge.as_int());
             let probes: Vec<_> = (least - 2..least + 102).chain(edges).collect();
-            let mut bitmap = KeyBitmap::new(least, least + 99, &context.memory).unwrap();
+            let bitmap = KeyBitmapBuilder::new(least, least + 99, &context.memory).unwrap();
             bitmap.insert(&inserted.entries().values);
-            bitmap.finish();
+            let bitmap = bitmap.finish(&context.memory).unwrap();
             assert_eq!(bitmap.len(), keys.len());
             assert!(bitmap.contains(&probes.clone().into()).iter().eq(probes.iter().map(|probe| keys.contains(probe))));
+            let narrow: Vec<i32> = probes.iter().filter_map(|&probe| probe.try_into().ok()).collect();
+            assert!(
+                bitmap
+                    .contains(&narrow.clone().into())
+                    .iter()
+                    .eq(narrow.iter().map(|&probe| keys.contains(&probe.into())))
+            );
             assert!(bitmap.ranks(&bitmap.offsets(&inserted.entries().values)).into_iter().eq(0..keys.len() as u32));
             for low in probes {
                 let high = low.saturating_add(3);

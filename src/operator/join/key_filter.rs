@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::expr::RuntimeFilter;
 use crate::runtime::Context;
 use crate::shuffle::Shuffle;
-use crate::vector::{Bloom, KeyBitmap, Morsel, Scalar, Vector, hash, mask};
+use crate::vector::{Bloom, KeyBitmap, KeyBitmapBuilder, Morsel, Scalar, Vector, hash, mask};
 
 /// A bitmap of this size is made whatever the number of keys.
 const FREE_BITMAP_BYTES: usize = 128 << 10;
@@ -34,10 +34,10 @@ pub fn key_filter(
     if let Some((least, greatest)) = bounds
         && KeyBitmap::bytes_for(least, greatest).is_some_and(|bytes| bytes <= most_bytes)
     {
-        let mut bitmap = KeyBitmap::new(least, greatest, &context.memory)?;
+        let bitmap = KeyBitmapBuilder::new(least, greatest, &context.memory)?;
         for_each_batch(build, column, context, |keys| bitmap.insert(&keys.flat().values))?;
-        bitmap.finish();
-        return Ok(Some(RuntimeFilter::Keys(Arc::new(bitmap))));
+
+        return Ok(Some(RuntimeFilter::Keys(Arc::new(bitmap.finish(&context.memory)?))));
     }
     if !context.settings.runtime_filters || rows as f64 * PROBES_PER_BLOOM_KEY > probe_rows || rows * 3 > affordable {
         return Ok(None);
