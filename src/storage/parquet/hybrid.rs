@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
 use super::damaged;
-use super::padded::{Padded, u32_at, varint};
+use super::padded::{Padded, bytes_at, u32_at, varint};
 use crate::error::Result;
 use crate::storage::bit_packing::{self, DENSE, OUTPUT_SLACK, Unpacker};
 use crate::vector::gather;
@@ -165,18 +164,29 @@ impl Hybrid {
     }
 
     /// The first `rows` levels of one bit each, as a validity; `None` if they are one run of ones.
-    pub fn into_validity(mut self, rows: usize) -> Result<Option<BooleanBuffer>> {
-        let mut valid = BooleanBufferBuilder::new(0);
-        while valid.len() < rows {
-            self.cursor.seek(valid.len(), &self.data, self.data.with_padding(), 1)?;
-            let count = self.cursor.values.end.min(rows) - valid.len();
-            match self.cursor.run {
-                Run::Repeated(1) if count == rows => return Ok(None),
-                Run::Repeated(level @ 0..=1) => valid.append_n(count, level == 1),
-                Run::Repeated(_) => return Err(damaged("a definition level is too large")),
-                Run::Packed(start) => valid.append_packed_range(0..count, &self.data[start..]),
-            }
+    pub fn into_validity(self, rows: usize) -> Result<Option<BooleanBuffer>> {
+        /// So many bits fit a word beside the unfinished byte before them.
+        const STEP: usize = 56;
+        let (data, padded, mut cursor) = (&*self.data, self.data.with_padding(), self.cursor);
+        if rows > 0 {
+            cursor.seek(0, data, padded, 1)?;
         }
-        Ok(Some(valid.finish()))
+        if matches!(cursor.run, Run::Repeated(1)) && cursor.values.end >= rows {
+            return Ok(None);
+        }
+        let (mut valid, mut done, mut word) = (vec![0u8; rows / 8 + 8], 0, 0u64);
+        while done < rows {
+            cursor.seek(done, data, padded, 1)?;
+            let bits = match cursor.run {
+                Run::Repeated(level @ 0..=1) => u64::from(level).wrapping_neg(),
+                Run::Repeated(_) => return Err(damaged("a definition level is too large")),
+                Run::Packed(start) => u64::from_le_bytes(bytes_at(padded, start + (done - cursor.values.start) / 8)),
+            };
+            let count = STEP.min(cursor.values.end.min(rows) - done);
+            word |= (bits & ((1 << count) - 1)) << (done % 8);
+            valid[done / 8..][..8].copy_from_slice(&word.to_le_bytes());
+            (word, done) = (word >> ((done % 8 + count) & !7), done + count);
+        }
+        Ok(Some(BooleanBuffer::new(valid.into(), 0, rows)))
     }
 }
