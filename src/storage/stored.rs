@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::parts::no_rows;
 use super::pruning::{ValueRange, may_match};
 use super::{BatchFilter, ColumnStatistics, ScanRequest, Table};
 use crate::error::Result;
 
 use crate::runtime::Context;
 use crate::shuffle::Shuffle;
-use crate::vector::{Batch, Field, Flat, Morsel, Physical, Scalar};
+use crate::vector::{Batch, Field, Morsel, Physical, Scalar};
 
 const SAMPLE_PAGES: usize = 4;
 const SAMPLE_ROWS: usize = 2048;
@@ -60,8 +61,7 @@ impl Table for StoredTable {
                 parts.push(block.select((0..block.rows() as u32).step_by(step).collect()));
             }
         }
-        let empty = |&column: &usize| Flat::from_scalars(&[], self.fields[column].ty.physical()).into();
-        Ok(if parts.is_empty() { Batch::new(columns.iter().map(empty).collect(), 0) } else { Batch::concat(&parts) })
+        Ok(if parts.is_empty() { no_rows(&self.fields, columns) } else { Batch::concat(&parts) })
     }
 
     fn scan(self: Arc<Self>, request: ScanRequest, context: &Arc<Context>) -> Result<Vec<Box<dyn Morsel>>> {

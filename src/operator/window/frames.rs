@@ -29,7 +29,7 @@ impl Frames {
     /// From the first position that any frame holds to the last.
     pub fn reach(&self) -> Option<Range<i64>> {
         let filled = self.starts.iter().zip(&self.ends).filter(|(start, end)| start < end);
-        filled.map(|(&start, &end)| start..end).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+        hull(filled.map(|(&start, &end)| start..end))
     }
 
     /// The parts of the frames that lie `within` these positions, counted from their start.
@@ -111,4 +111,9 @@ fn gallop(mut start: usize, mut end: usize, hint: usize, is_before: impl Fn(usiz
         (start, end) = if is_before(middle) { (middle + 1, end) } else { (start, middle) };
     }
     start
+}
+
+/// The least range that holds all of these.
+pub fn hull(ranges: impl Iterator<Item = Range<i64>>) -> Option<Range<i64>> {
+    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }

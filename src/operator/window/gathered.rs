@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::chain::Chain;
 use super::cursor::{Cursor, NOWHERE, Recent, picked};
-use super::frames::Frames;
+use super::frames::{Frames, hull};
 use super::{OWNER, aggregate, as_aggregate, values};
 use crate::error::Result;
 use crate::expr::{AggregateCall, WindowCall};
@@ -36,7 +36,7 @@ impl Gathered {
                 Some(_) => Frames::new(cursor, &call.frame)?,
                 None => single_rows(values::positions(cursor, call)?),
             };
-            reach = reach.into_iter().chain(own.reach()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+            reach = hull(reach.into_iter().chain(own.reach()));
             frames.starts.extend(own.starts);
             frames.ends.extend(own.ends);
             memory.resize((frames.starts.len() + rows_in(&reach)) * WORK_BYTES)?;

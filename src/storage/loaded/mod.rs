@@ -15,13 +15,14 @@ use std::sync::{Arc, OnceLock};
 pub use loader::Loader;
 use segment::{OpenColumn, Segment};
 
+use super::parts::no_rows;
 use super::sketch::DistinctSketch;
 use super::windows::{Rows, WindowScan};
 use super::{ColumnRule, ColumnStatistics, ScanRequest, Table};
 use crate::error::Result;
 use crate::runtime::Context;
 use crate::shuffle::ColumnSummary;
-use crate::vector::{Batch, Field, Flat, Morsel, Vector};
+use crate::vector::{Batch, Field, Morsel};
 
 const OWNER: &str = "a loaded table";
 const SAMPLE_SEGMENTS: usize = 8;
@@ -83,8 +84,7 @@ impl Table for LoadedTable {
     }
 
     fn sample(&self, columns: &[usize], context: &Arc<Context>) -> Result<Batch> {
-        let empty = |&column: &usize| Vector::from(Flat::from_scalars(&[], self.fields[column].ty.physical()));
-        let mut parts = vec![Batch::new(columns.iter().map(empty).collect(), 0)];
+        let mut parts = vec![no_rows(&self.fields, columns)];
         let segments = self.segments.iter().step_by(self.segments.len().div_ceil(SAMPLE_SEGMENTS).max(1));
         let sampled_rows: usize = segments.clone().map(|segment| segment.rows).sum();
         for segment in segments {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::shuffle::PageStore;
-use crate::vector::{Physical, Scalar};
+use crate::vector::{Flat, Physical, Scalar};
 
 const ROWS: usize = 3001;
 

@@ -12,8 +12,9 @@ use super::source::PageSource;
 use crate::error::Result;
 use crate::runtime::Context;
 use crate::storage::ColumnStatistics;
+use crate::storage::parts::no_rows;
 use crate::storage::windows::{Rows, settled};
-use crate::vector::{Batch, Flat, INLINE_BYTES, Physical, Scalar, Width};
+use crate::vector::{Batch, INLINE_BYTES, Physical, Scalar, Width};
 
 const SAMPLE_ROWS: usize = 4096;
 /// A sample comes from as many places, up to this, as it can while decompressing about [`SAMPLE_BYTES`].
@@ -129,8 +130,7 @@ fn extrapolate(found: f64, seen: f64, all: f64) -> f64 {
 pub fn sample(file: &ParquetFile, columns: &[usize], context: &Arc<Context>) -> Result<Batch> {
     let footer = &file.footer;
     if footer.rows == 0 {
-        let empty = |&column: &usize| Flat::from_scalars(&[], footer.fields[column].ty.physical()).into();
-        return Ok(Batch::new(columns.iter().map(empty).collect(), 0));
+        return Ok(no_rows(&footer.fields, columns));
     }
     let open = file.open(context)?;
     let mut parts = Vec::new();
