@@ -62,6 +62,18 @@ fn the_final_plan_names_the_type_of_each_join() {
 }
 
 #[test]
+fn the_final_plan_names_the_side_that_was_built() {
+    for (hinted, side) in [("users", "right"), ("events", "left")] {
+        let sql = format!(
+            "select /*+ broadcast({hinted}) */ sum(cents + segment) from events full join users on user_id = id"
+        );
+        let text = run(&loaded(&[("optimizer", "false")]), &sql).1.to_string();
+        let line = text.lines().find(|line| line.contains("BroadcastHashJoin")).unwrap();
+        assert!(line.contains(&format!("build {side}")), "{text}");
+    }
+}
+
+#[test]
 fn the_line_of_a_hot_join_key_says_what_became_of_its_rows() {
     let settings = [("runtime_filters", "false")];
     let (broadcast, unsplit) = (loaded(&settings), loaded(&[SMALL_PARTITIONS, &[("skew_join", "false")]].concat()));

@@ -129,12 +129,11 @@ impl Coordinator {
     }
 
     pub fn meter_named(&self, name: &str, plan: &PlanRef, inputs: &[&Arc<Meter>]) -> Arc<Meter> {
+        self.meter_detailed(name, plan.describe().1, plan, inputs)
+    }
+
+    pub fn meter_detailed(&self, name: &str, detail: String, plan: &PlanRef, inputs: &[&Arc<Meter>]) -> Arc<Meter> {
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
-        let (planned, mut detail) = plan.describe();
-        // The name of a join that ran tells its strategy, so its type leads the detail.
-        if let Some(kind) = planned.strip_suffix("Join") {
-            detail = format!("{kind} {detail}");
-        }
         Meter::new(name, detail, Some(self.planner.estimate(plan).rows), inputs)
     }
 

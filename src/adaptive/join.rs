@@ -43,6 +43,12 @@ impl Built<'_> {
     fn by_side<T>(&self, build: T, probe: T) -> [T; 2] {
         if self.side == Side::Left { [build, probe] } else { [probe, build] }
     }
+
+    /// The name of a join that ran tells its strategy, so its type leads the detail.
+    fn detail(&self, build: Side) -> String {
+        let (planned, detail) = Plan::Join(Join { build, ..self.join.clone() }).describe();
+        format!("{} {detail}", planned.trim_end_matches("Join"))
+    }
 }
 
 impl Coordinator {
@@ -71,11 +77,8 @@ impl Coordinator {
                     "empty_input",
                     format!("{} has no rows, so the other side of its join is not run", built.meter.title()),
                 );
-                return Ok(Stream::empty(
-                    built.layout.columns,
-                    self.meter_named("EmptyJoin", plan, &[&built.meter]),
-                    &self.context,
-                ));
+                let meter = self.meter_detailed("EmptyJoin", built.detail(side), plan, &[&built.meter]);
+                return Ok(Stream::empty(built.layout.columns, meter, &self.context));
             }
             if built.rows.rows() == 1 && join.keys.is_empty() && join.kind == JoinKind::Inner {
                 return self.open_with_constants(built, demand);
@@ -179,7 +182,12 @@ impl Coordinator {
             constant(id).or_else(|| Some(passed(id)?.positioned(&stream.columns))).expect("the join has the column")
         };
         let project = Project::new(&built.layout.columns.iter().map(output).collect::<Vec<_>>());
-        let meter = self.meter_named("SingleRowJoin", built.plan, &built.by_side(&built.meter, stream.meter()));
+        let meter = self.meter_detailed(
+            "SingleRowJoin",
+            built.detail(built.side),
+            built.plan,
+            &built.by_side(&built.meter, stream.meter()),
+        );
         Ok(stream.then(project, built.layout.columns, meter))
     }
 
@@ -209,7 +217,12 @@ impl Coordinator {
         let probe = built.layout.input(probe_side, self.open(join.input(probe_side), below)?, join);
         let context = self.context.clone();
         if probe.is_known_empty() && !join.kind.keeps_unmatched(built.side) {
-            let meter = self.meter_named("EmptyJoin", built.plan, &built.by_side(&built.meter, probe.meter()));
+            let meter = self.meter_detailed(
+                "EmptyJoin",
+                built.detail(built.side),
+                built.plan,
+                &built.by_side(&built.meter, probe.meter()),
+            );
             return Ok(Stream::empty(built.layout.columns, meter, &context));
         }
         let keys_only = Probe::of_keys(&spec, built.side, &bitmaps);
@@ -225,7 +238,12 @@ impl Coordinator {
             (true, false) => "BroadcastRangeJoin",
             (true, true) => "BroadcastNestedLoopJoin",
         };
-        let meter = self.meter_named(name, built.plan, &built.by_side(&built.meter, probe.meter()));
+        let meter = self.meter_detailed(
+            name,
+            built.detail(built.side),
+            built.plan,
+            &built.by_side(&built.meter, probe.meter()),
+        );
         if let Some(keys_only) = keys_only {
             return Ok(probe.then(keys_only, built.layout.columns, meter));
         }
@@ -292,6 +310,7 @@ impl Coordinator {
             ShuffledJoin::new(spec, join.kind, method, built.side, hinted_side(join.hint).is_none(), &context);
         let mut meters = built.by_side(built.meter.clone(), probe_meter.clone());
         let sides = built.by_side(built.rows.clone(), probe_rows);
+        let detail = built.detail(if is_swapped { probe_side } else { built.side });
         let Built { plan, layout, rows, .. } = built;
         drop(rows);
         let name = if is_swapped {
@@ -318,7 +337,7 @@ impl Coordinator {
                 name.to_owned()
             }
         };
-        let meter = self.meter_named(&name, plan, &meters.each_ref());
+        let meter = self.meter_detailed(&name, detail, plan, &meters.each_ref());
         Ok(Stream::new(layout.columns, Box::new(source), meter, &context))
     }
 }
