@@ -19,13 +19,46 @@ pub struct Groups<'a> {
     pub count: usize,
 }
 
+/// So many rows of one group in a row are combined before they meet its state.
+pub const RUN: usize = 16;
+
+/// Rows that are all of one group, or one row.
+pub enum Rows<'a, T> {
+    Run(&'a [T; RUN]),
+    One(T),
+}
+
 impl Groups<'_> {
+    /// Calls `visit` with the values and their groups, in order. In clustered input each row would otherwise wait
+    /// for the one before it to be stored.
+    #[inline(always)]
+    pub fn each<T: Copy>(self, values: &[T], mut visit: impl FnMut(usize, Rows<T>)) {
+        let ((whole_ids, rest_ids), (whole, rest)) = (self.ids.as_chunks::<RUN>(), values.as_chunks::<RUN>());
+        for (ids, values) in whole_ids.iter().zip(whole) {
+            if ids.iter().fold(0, |differences, id| differences | id ^ ids[0]) == 0 {
+                visit(ids[0] as usize, Rows::Run(values));
+            } else {
+                (0..RUN).for_each(|row| visit(ids[row] as usize, Rows::One(values[row])));
+            }
+        }
+        rest_ids.iter().zip(rest).for_each(|(&id, &value)| visit(id as usize, Rows::One(value)));
+    }
+
     /// Calls `visit` with the rows of `column` that are not NULL.
     pub fn without_nulls<R>(self, column: &Vector, visit: impl FnOnce(Groups, Arc<Flat>) -> R) -> R {
         let Some(valid) = column.nulls() else { return visit(self, column.packed().flat()) };
         let rows = mask::to_rows(valid.inner());
         visit(Groups { ids: &gather::take(self.ids, &rows), ..self }, column.take(&rows).packed().flat())
     }
+}
+
+/// Combines in pairs, so that no step waits for all the others.
+#[inline(always)]
+pub fn combined<T: Copy>(mut values: [T; RUN], combine: impl Fn(T, T) -> T) -> T {
+    for half in [RUN / 2, RUN / 4, RUN / 8, 1] {
+        (0..half).for_each(|at| values[at] = combine(values[at], values[at + half]));
+    }
+    values[0]
 }
 
 pub trait Accumulator: Send {

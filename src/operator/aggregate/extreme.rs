@@ -1,9 +1,11 @@
 //! MIN, MAX and ANY_VALUE: one value is kept for each group, and a better one replaces it.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 
-use super::accumulator::{Accumulator, Groups};
+use super::accumulator::{Accumulator, Groups, Rows, combined};
 use crate::error::Result;
+use crate::vector::simd::simd;
 use crate::vector::{Flat, GrowingColumn, GrowingValues, Physical, Vector, float_order_key};
 
 pub struct Extreme {
@@ -46,18 +48,31 @@ fn keep<T: Copy, K: Ord>(
     better: Option<Ordering>,
     key: impl Fn(T) -> K,
 ) {
-    let (wants_less, wants_greater) = (better == Some(Ordering::Less), better == Some(Ordering::Greater));
+    match better {
+        Some(Ordering::Less) => keep_by(kept, valid, groups, offered, |new, old| key(new) < key(old)),
+        Some(_) => keep_by(kept, valid, groups, offered, |new, old| key(new) > key(old)),
+        None => keep_by(kept, valid, groups, offered, |_, _| false),
+    }
+}
+
+fn keep_by<T: Copy>(kept: &mut [T], valid: &mut [bool], groups: Groups, offered: &[T], beats: impl Fn(T, T) -> bool) {
     // With few groups a kept value seldom changes, and a branch spares each row the wait for the one before.
     let is_settled = groups.count * 4 < offered.len();
-    for (&group, &value) in groups.ids.iter().zip(offered) {
-        let (slot, has_value) = (&mut kept[group as usize], &mut valid[group as usize]);
-        let (new, old) = (key(value), key(*slot));
-        let replaces = !*has_value | (wants_less & (new < old)) | (wants_greater & (new > old));
-        if !is_settled || replaces {
-            *slot = std::hint::select_unpredictable(replaces, value, *slot);
-            *has_value = true;
+    let valid = &mut valid[..kept.len()];
+    simd!(groups.each(
+        offered,
+        #[inline(always)]
+        |group, rows| {
+            let value = match rows {
+                Rows::Run(&values) => combined(values, |old, new| if beats(new, old) { new } else { old }),
+                Rows::One(value) => value,
+            };
+            let replaces = !valid[group] | beats(value, kept[group]);
+            if !is_settled || replaces {
+                (kept[group], valid[group]) = (select_unpredictable(replaces, value, kept[group]), true);
+            }
         }
-    }
+    ));
 }
 
 impl Accumulator for Extreme {

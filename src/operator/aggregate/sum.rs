@@ -4,7 +4,7 @@ use std::ops::Add;
 
 use arrow::buffer::NullBuffer;
 
-use super::accumulator::{Accumulator, Groups};
+use super::accumulator::{Accumulator, Groups, Rows, combined};
 use crate::error::{Result, error};
 use crate::vector::simd::simd;
 use crate::vector::{DataType, Flat, Int, Values, Vector, mask, with_ints};
@@ -15,13 +15,21 @@ const FEW_GROUPS: usize = 8;
 /// Adds each value to the total of its group. The caller has made sure that no total overflows.
 fn add_to_totals<T: Copy, S: Copy + Add<Output = S>>(
     totals: &mut [S],
-    ids: &[u32],
+    groups: Groups,
     values: &[T],
     widen: impl Fn(T) -> S,
 ) {
-    for (&id, &value) in ids.iter().zip(values) {
-        totals[id as usize] = totals[id as usize] + widen(value);
-    }
+    groups.each(
+        values,
+        #[inline(always)]
+        |group, rows| {
+            totals[group] = totals[group]
+                + match rows {
+                    Rows::Run(values) => combined(std::array::from_fn(|row| widen(values[row])), S::add),
+                    Rows::One(value) => widen(value),
+                }
+        },
+    );
 }
 
 /// The sums of groups `first..first + N`, which must fit `S`.
@@ -60,7 +68,7 @@ pub struct Count {
 impl Count {
     fn count(&mut self, groups: Groups) {
         if groups.count > FEW_GROUPS {
-            return add_to_totals(&mut self.counts, groups.ids, groups.ids, |_| 1);
+            return add_to_totals(&mut self.counts, groups, groups.ids, |_| 1);
         }
         self.counts
             .iter_mut()
@@ -74,14 +82,14 @@ impl Accumulator for Count {
         self.counts.resize(groups.count, 0);
         match args.first().and_then(Vector::nulls) {
             None => self.count(groups),
-            Some(valid) => add_to_totals(&mut self.counts, groups.ids, &mask::to_bytes(valid.inner()), i64::from),
+            Some(valid) => add_to_totals(&mut self.counts, groups, &mask::to_bytes(valid.inner()), i64::from),
         }
         Ok(())
     }
 
     fn merge(&mut self, groups: Groups, states: &[Vector]) -> Result<()> {
         self.counts.resize(groups.count, 0);
-        with_ints!(&states[0].flat().values, counts => add_to_totals(&mut self.counts, groups.ids, counts, Int::cast));
+        with_ints!(&states[0].flat().values, counts => add_to_totals(&mut self.counts, groups, counts, Int::cast));
         Ok(())
     }
 
@@ -159,7 +167,7 @@ impl IntSum {
         }
         self.narrow_bound += batch_bound;
         if groups.count > FEW_GROUPS {
-            add_to_totals(&mut self.narrow, groups.ids, values, Int::cast);
+            add_to_totals(&mut self.narrow, groups, values, Int::cast);
         } else if batch_bound <= i32::MAX as u128 {
             let sums = few_sums(groups, values, Int::cast::<i32>);
             self.narrow.iter_mut().zip(sums).for_each(|(total, sum)| *total += i64::from(sum));
@@ -238,7 +246,7 @@ impl Accumulator for FloatSum {
             self.seen.note(present, groups.ids.len());
             match &mut self.totals[..] {
                 [only] => *only += sum_floats(flat.values.as_floats()),
-                totals => add_to_totals(totals, present.ids, flat.values.as_floats(), |value| value),
+                totals => add_to_totals(totals, present, flat.values.as_floats(), |value| value),
             }
         });
         Ok(())

@@ -44,6 +44,10 @@ pub fn over_frames(
 pub fn in_memory(call: &AggregateCall, args: Batch, spans: &Spans, memory: &mut Reservation) -> Result<Vector> {
     match call.distinct || call.function.is_holistic() {
         true => holistic::over_spans(call, args, spans, memory),
+        false if spans.mostly_repeat() => {
+            let (distinct, numbers) = spans.without_repeats();
+            Ok(finish(call, fold(call, args, &distinct)?)?.take(&numbers))
+        }
         false => finish(call, fold(call, args, spans)?),
     }
 }

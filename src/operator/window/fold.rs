@@ -1,7 +1,8 @@
 //! The states of an aggregate over many ranges of the same rows.
 //!
 //! Counts and exact sums are differences of running totals. Sums of floats, minima and maxima slide on two stacks,
-//! which never subtract. Anything else, and ranges that go backwards, read a tree of the accumulator's states.
+//! which never subtract. Anything else, and ranges that go backwards, read a tree of the accumulator's states if
+//! they overlap.
 
 use arrow::buffer::NullBuffer;
 
@@ -36,6 +37,11 @@ impl Spans {
     pub fn go_forward(&self) -> bool {
         let rises = |edges: &[u32]| simd!(edges.iter().zip(&edges[1..]).fold(true, |all, (a, b)| all & (a <= b)));
         rises(&self.starts) && rises(&self.ends)
+    }
+
+    pub fn mostly_repeat(&self) -> bool {
+        let changes = |edges: &[u32]| simd!(edges.iter().zip(&edges[1..]).map(|(a, b)| u32::from(a != b)).sum::<u32>());
+        self.len() > 1 && 2 * (changes(&self.starts) + changes(&self.ends) + 1) as usize <= self.len()
     }
 
     /// The spans without neighbours that repeat, and the number among them of each original one.
@@ -73,9 +79,27 @@ pub fn fold(call: &AggregateCall, args: Batch, spans: &Spans) -> Result<Vec<Vect
         let valid = simd!(mask::test(&spans.counts(args.first()), |count| count > 0));
         return Ok(vec![Flat::new(values, Some(NullBuffer::new(valid))).into()]);
     }
+    let (distinct, numbers) = spans.without_repeats();
+    if distinct.ends.iter().zip(distinct.starts.iter().skip(1)).all(|(end, next)| end <= next) {
+        return Ok(fold_apart(call, &args, &distinct)?.select(numbers).into_columns());
+    }
     let mut leaves = accumulator(call);
     leaves.update(Groups { ids: &Vec::from_iter(0..rows as u32), count: rows }, &args)?;
     fold_states(call, Batch::new(leaves.take_states(rows)?, rows), spans)
+}
+
+/// Spans that share no row are groups.
+fn fold_apart(call: &AggregateCall, args: &[Vector], spans: &Spans) -> Result<Batch> {
+    let (mut rows, mut ids, count) = (Vec::new(), Vec::new(), spans.len());
+    for (id, (start, end)) in (0..).zip(spans.iter()) {
+        rows.extend(start as u32..end as u32);
+        ids.resize(rows.len(), id);
+    }
+    let mut groups = seeded(call, count)?;
+    if !rows.is_empty() {
+        groups.update(Groups { ids: &ids, count }, &args.iter().map(|arg| arg.take(&rows)).collect::<Vec<_>>())?;
+    }
+    Ok(Batch::new(groups.take_states(count)?, count))
 }
 
 /// The results of states that [`fold`] gave.
