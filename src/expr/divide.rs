@@ -47,3 +47,28 @@ pub fn divide_by_constant(values: &Values, divisor: i128, wanted: Division) -> O
         _ => None,
     }
 }
+
+/// The values that [`floor_quotients`] takes are smaller than this. As microseconds, that is 142 years.
+pub const EXACT_IN_FLOATS: i64 = 1 << 52;
+
+/// Divides by at least 2, rounding down. Vector units divide floats, but cannot multiply to 128 bits.
+pub fn floor_quotients(ints: &[i64], divisor: i64) -> Vec<i64> {
+    // Adding this leaves an integer in the low bits.
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    let quotient = move |int: i64| ((int as f64 / divisor as f64).floor() + ROUNDER).to_bits();
+    simd!(simd::collect(ints.iter().map(|&int| quotient(int).wrapping_sub(ROUNDER.to_bits()) as i64)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn floats_divide_exactly_up_to_their_limit() {
+        for divisor in [2, 3, 1000, 60_000_000, 86_400_000_000] {
+            let greatest = (EXACT_IN_FLOATS - 2) / divisor * divisor;
+            let ints: Vec<_> = [0, divisor, greatest, -greatest].iter().flat_map(|at| [at - 1, *at, at + 1]).collect();
+            assert!(floor_quotients(&ints, divisor).into_iter().eq(ints.iter().map(|int| int.div_euclid(divisor))));
+        }
+    }
+}

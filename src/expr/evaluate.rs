@@ -9,7 +9,7 @@ use arrow::buffer::BooleanBuffer;
 use super::{Expr, Function, Op, arithmetic};
 use crate::error::{Result, error};
 use crate::runtime::check_cancelled;
-use crate::vector::{Batch, Flat, Scalar, Shape, Vector, mask};
+use crate::vector::{Batch, Flat, Scalar, Shape, Vector, gather, mask};
 
 impl Expr {
     /// One value for each row of `batch`. Column ids must be positions; see [`Expr::positioned`].
@@ -122,7 +122,8 @@ impl Branches {
         if values.len() == 0 {
             return;
         }
-        let places = |rows: &[u32]| crate::vector::gather::take(&self.open_rows, rows);
+        let is_first = self.parts.is_empty();
+        let places = |rows: &[u32]| if is_first { rows.to_vec() } else { gather::take_numbers(&self.open_rows, rows) };
         let others = mask::to_rows(&!taken);
         let (settled, still_open) = (places(&mask::to_rows(taken)), places(&others));
         self.add(&settled, &values);
@@ -131,8 +132,13 @@ impl Branches {
 
     fn add(&mut self, rows: &[u32], values: &Vector) {
         let values = if values.has_few_entries() { values.clone() } else { Vector::shared(values.flat()) };
-        for (index, &row) in rows.iter().enumerate() {
-            self.codes[row as usize] = self.entries + values.entry(index) as u32;
+        let (first, all) = (self.entries, &mut self.codes[..]);
+        match values.shape() {
+            Shape::Constant => rows.iter().for_each(|&row| all[row as usize] = first),
+            Shape::Flat => rows.iter().zip(first..).for_each(|(&row, code)| all[row as usize] = code),
+            Shape::Dictionary(codes) => {
+                rows.iter().zip(codes).for_each(|(&row, code)| all[row as usize] = first + code)
+            }
         }
         self.entries += values.entries().len() as u32;
         self.parts.push(values.entries().clone());

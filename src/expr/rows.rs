@@ -25,6 +25,7 @@ pub struct Rows<'a> {
     pub len: usize,
     /// The rows whose result is NULL whatever the kernel makes of them.
     pub nulls: Option<NullBuffer>,
+    is_strict: bool,
     made_bytes: Cell<usize>,
 }
 
@@ -33,7 +34,7 @@ impl<'a> Rows<'a> {
     pub fn new(args: &'a [Vector], len: usize, strict: bool) -> Self {
         let spreading = args.iter().filter(|_| strict);
         let nulls = spreading.fold(None, |all, arg| NullBuffer::union(all.as_ref(), arg.nulls().as_ref()));
-        Self { args, len, nulls, made_bytes: Cell::new(0) }
+        Self { args, len, nulls, is_strict: strict, made_bytes: Cell::new(0) }
     }
 
     #[inline(always)]
@@ -63,6 +64,24 @@ impl<'a> Rows<'a> {
             if self.is_valid(index) { compute(self.row(index), &mut builder)? } else { builder.push_null() }
         }
         Ok(builder.finish())
+    }
+
+    /// The same, but once for each value where the only argument that varies is integers from a narrow range.
+    pub fn build_by_value(
+        &self,
+        physical: Physical,
+        compute: &dyn Fn(Row, &mut Builder) -> Result<()>,
+    ) -> Result<Vector> {
+        let mut varying = self.args.iter().filter(|arg| !arg.is_constant());
+        let coded = varying.next().filter(|_| varying.next().is_none()).and_then(Vector::over_range);
+        let by_value = coded.and_then(|coded| {
+            let (values, len) = (Vector::shared(coded.entries().clone()), coded.entries().len());
+            let resized = |arg: &Vector| if arg.is_constant() { arg.slice(0, len) } else { values.clone() };
+            let args: Vec<_> = self.args.iter().map(resized).collect();
+            // An error may come from a value that no row has, so it is for the rows to raise it.
+            Some(coded.with_entries(Rows::new(&args, len, self.is_strict).build(physical, compute).ok()?.flat()))
+        });
+        by_value.map_or_else(|| self.build(physical, compute), Ok)
     }
 
     /// As [`Self::build`], where `compute` pushes the items of one list of type `ty`.

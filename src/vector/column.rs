@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 
-use super::{Flat, Physical, Scalar, Values, gather};
+use super::simd::{self, simd};
+use super::{Flat, Int, Physical, Scalar, Values, gather, mask, with_ints};
 
 /// How a vector's rows map to its entries.
 #[derive(Clone, Debug)]
@@ -103,6 +104,23 @@ impl Vector {
     /// Whether work on each entry, spread by the codes, is cheaper than work on each row.
     pub fn has_few_entries(&self) -> bool {
         !matches!(self.shape, Shape::Flat) && self.entries.len() <= self.len
+    }
+
+    /// Flat integers as a dictionary of their whole range, if that has under half as many values as there are rows.
+    pub fn over_range(&self) -> Option<Self> {
+        let flat =
+            Some(&self.entries).filter(|flat| matches!(self.shape, Shape::Flat) && flat.values.width().is_some())?;
+        let (least, greatest) =
+            flat.int_bounds().filter(|(low, high)| high.abs_diff(*low) < (self.len / 2).saturating_sub(1) as u128)?;
+        let null_code = (greatest - least + 1) as u32;
+        let mut codes = with_ints!(&flat.values, ints =>
+            simd!(simd::collect(ints.iter().map(|int| int.cast::<i32>().wrapping_sub(least as i32) as u32))));
+        flat.nulls.iter().for_each(|valid| (!valid.inner()).set_indices().for_each(|row| codes[row] = null_code));
+        let values = Values::narrowest((least..=greatest).chain([least]).collect());
+        let valid = !&mask::from_rows([null_code], values.len());
+        let entries = Flat::new(values, Some(NullBuffer::new(valid)))
+            .slice(0, null_code as usize + usize::from(flat.nulls.is_some()));
+        Some(Self::dictionary(Arc::new(entries), codes))
     }
 
     /// The vector with no more entries than rows, and nested values packed: the form that kernels work on.

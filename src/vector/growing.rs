@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 
 use super::simd::simd;
-use super::text::{equal_long, prefetch_values};
+use super::text::{compare_bytes, equal_long, prefetch_values};
 use super::{Flat, Int, MAX_TEXT_BYTES, Physical, Texts, Values, View, Width, float_order_key, gather, mask};
 
 /// Byte strings whose heaps are its own.
@@ -55,7 +55,7 @@ impl OwnedTexts {
     #[inline(always)]
     pub fn compare(&self, index: usize, other: &Texts, row: usize) -> Ordering {
         let by_prefix = self.views[index].prefix().cmp(&other.views[row].prefix());
-        by_prefix.then_with(|| self.bytes(&self.views[index]).cmp(other.get(row)))
+        by_prefix.then_with(|| compare_bytes(self.bytes(&self.views[index]), other.get(row)))
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::buffer::{Buffer, ScalarBuffer};
 
-use super::simd::prefetch;
+use super::simd::{prefetch, simd};
 
 /// A value this short lives in its view.
 pub const INLINE_BYTES: usize = 12;
@@ -113,7 +113,7 @@ pub fn equal_long(a: &[u8], b: &[u8]) -> bool {
 /// Most values that start alike differ within 16 bytes. Those take no call and no branch on their order, so the cache
 /// misses of many rows overlap.
 #[inline(always)]
-fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
+pub(super) fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
     match (a.first_chunk::<16>(), b.first_chunk()) {
         (Some(a), Some(b)) if a != b => u128::from_be_bytes(*a).cmp(&u128::from_be_bytes(*b)),
         _ => a.cmp(b),
@@ -173,6 +173,25 @@ impl Texts {
         let views = super::gather::take(&self.views, rows);
         prefetch_values(&views, self.len(), &self.heaps);
         self.with_views(views)
+    }
+
+    /// Whether one look at the stretch of heap that holds the values shows them all to be ASCII.
+    pub fn is_plainly_ascii(&self) -> bool {
+        const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]) << 32;
+        let (mut start, mut end, mut bytes, mut inline_bits) = (usize::MAX, 0, 0, 0);
+        for &view in self.views.iter() {
+            match view.is_inline() {
+                true => inline_bits |= view,
+                false => {
+                    (start, end, bytes) =
+                        (start.min(view.offset()), end.max(view.offset() + view.length()), bytes + view.length())
+                }
+            }
+        }
+        let is_heap_ascii = |heap: &[u8]| simd!(heap.iter().fold(0, |all, byte| all | byte)) < 0x80;
+        inline_bits & HIGH_BITS == 0
+            && (bytes == 0
+                || matches!(&self.heaps[..], [heap] if end - start < 4 * bytes && is_heap_ascii(&heap[start..end])))
     }
 
     /// The bytes of the values that are not inline.

@@ -9,7 +9,7 @@ pub fn format_vector(vector: &Vector, ty: &DataType, zone: &Zone) -> Result<Vect
     if *ty == DataType::Text {
         return Ok(vector.clone());
     }
-    if vector.has_few_entries() {
+    if let Some(vector) = vector.has_few_entries().then(|| vector.clone()).or_else(|| vector.over_range()) {
         return Ok(vector.with_entries(format_vector(&Vector::shared(vector.entries().clone()), ty, zone)?.flat()));
     }
     let flat = vector.flat();

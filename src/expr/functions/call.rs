@@ -149,16 +149,20 @@ impl<'a> Call<'a> {
 
     /// A kernel for one row.
     pub fn each<O: Output>(self, ty: DataType, compute: impl Fn(Row) -> O + Shared) -> Result<Expr> {
-        let physical = ty.physical();
-        self.fallible_if(O::FALLIBLE)
-            .kernel(ty, move |rows| rows.build(physical, &|row, out| compute(row).push_to(out)))
+        self.fallible_if(O::FALLIBLE).pushes(ty, move |row, out| compute(row).push_to(out))
     }
 
     /// A kernel that writes the text of one row, and returns `()` for it.
     pub fn writes<O: Output>(self, ty: DataType, write: impl Fn(Row, &mut Vec<u8>) -> O + Shared) -> Result<Expr> {
-        let physical = ty.physical();
-        self.fallible_if(O::FALLIBLE)
-            .kernel(ty, move |rows| rows.build(physical, &|row, out| write(row, &mut out.draft).push_to(out)))
+        self.fallible_if(O::FALLIBLE).pushes(ty, move |row, out| write(row, &mut out.draft).push_to(out))
+    }
+
+    fn pushes(self, ty: DataType, push: impl Fn(Row, &mut Builder) -> Result<()> + Shared) -> Result<Expr> {
+        let (physical, volatile) = (ty.physical(), self.traits.volatile);
+        self.kernel(
+            ty,
+            move |rows| if volatile { rows.build(physical, &push) } else { rows.build_by_value(physical, &push) },
+        )
     }
 
     /// A kernel that pushes the items of one row's list.

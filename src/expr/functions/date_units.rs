@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use super::date_parts::{Part, temporal};
-use super::dates::{SAFE, age, all_below, out_of_range, with_dates};
+use super::dates::{SAFE, age, all_below, out_of_range, whole_units, with_dates};
 use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::Expr;
@@ -134,6 +134,11 @@ fn date_trunc(mut c: Call) -> Result<Expr> {
                         Civil { month, day: 1, ..date }.days().wrapping_mul(DAY)
                     }
                 ))));
+            }
+            let length = if unit.days == 1 { DAY } else { unit.micros };
+            if length > 0 && all_below(rows, 1, SAFE) {
+                let units = whole_units(rows, 1, length);
+                return rows.result(simd!(simd::collect(units.iter().map(|units| units.wrapping_mul(length)))));
             }
             return rows.result(simd::collect(all.iter().map(|&at| truncate(at, unit).unwrap_or(-INFINITE_TIMESTAMP))));
         }

@@ -8,6 +8,7 @@ use crate::error::{Error, Result, error};
 use crate::expr::calendar::*;
 use crate::expr::cast::parse_time::interval_unit;
 use crate::expr::cast::{cast, is_zoned, to_nanos};
+use crate::expr::divide::{EXACT_IN_FLOATS, floor_quotients};
 use crate::expr::rows::{Output, Row, Rows};
 use crate::expr::{ArithmeticOp, Expr, Op};
 use crate::vector::DataType::{self, *};
@@ -279,8 +280,17 @@ pub const SAFE: i64 = INFINITE_TIMESTAMP / 2;
 /// The timestamps of an argument, and their dates.
 pub fn with_dates(rows: &Rows, arg: usize) -> (ScalarBuffer<i64>, Vec<i32>) {
     let timestamps = rows.values(arg).ints::<i64>();
-    let dates = simd::collect(timestamps.iter().map(|&at| split(at).0));
-    (timestamps, dates)
+    let dates = whole_units(rows, arg, DAY);
+    (timestamps, simd!(simd::collect(dates.iter().map(|&days| days as i32))))
+}
+
+/// How many times `unit` goes into each timestamp of an argument, rounded down.
+pub fn whole_units(rows: &Rows, arg: usize, unit: i64) -> Vec<i64> {
+    let timestamps = rows.values(arg).ints::<i64>();
+    match unit > 1 && all_below(rows, arg, EXACT_IN_FLOATS) {
+        true => floor_quotients(&timestamps, unit),
+        false => timestamps.iter().map(|at| at.div_euclid(unit)).collect(),
+    }
 }
 
 fn shift(mut c: Call) -> Result<Expr> {

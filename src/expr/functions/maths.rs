@@ -217,6 +217,18 @@ fn round(mut c: Call, rounding: Rounding) -> Result<Expr> {
         let fit = move |x: f64, single: bool| if single { f64::from(x as f32) } else { x };
         let single = from == Float;
         return match digits.map(|digits| (unit(digits), digits < 0)) {
+            // Each loop knows its rounding, and so is vectorised.
+            Some((1.0, _)) => match rounding {
+                Rounding::HalfAway => c.maps_floats(f64::round),
+                Rounding::HalfEven => c.maps_floats(f64::round_ties_even),
+                Rounding::Cut => c.maps_floats(f64::trunc),
+                Rounding::Down => c.maps_floats(f64::floor),
+                Rounding::Up => c.maps_floats(f64::ceil),
+            },
+            Some((unit, false)) if rounding == Rounding::HalfAway && !single => c.maps_floats(
+                #[inline(always)]
+                move |x| Rounding::HalfAway.float_to(x, unit, false),
+            ),
             Some((unit, before)) => c.maps_floats(move |x| fit(rounding.float_to(x, unit, before), single)),
             None => {
                 c.each(from, move |row| fit(rounding.float_to(row.float(0), unit(row.wide(1)), row.int(1) < 0), single))

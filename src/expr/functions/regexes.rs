@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread::ThreadId;
 
 use arrow::buffer::BooleanBuffer;
 use parking_lot::Mutex;
-use regex::bytes::{Match, Regex, RegexBuilder};
+use regex::bytes::{CaptureLocations, Match, Regex, RegexBuilder};
 
 use super::call::{Call, Shared, int_literal};
 use super::text::is_char_start;
@@ -34,12 +35,12 @@ pub const ENTRIES: &[Entry] = &[
         "The first match or a group of it; empty if there is none. | regexp_extract('a-12', '-(\\d+)', 1) => 12",
         |mut c| {
             c.args.resize(c.args.len().max(3), int_literal(0));
-            search(c, 3, Text, |regex, row, out| {
+            search(c, 3, Text, |searcher, row, out| {
                 let found = match row.int(2) {
-                    0 => regex.find(row.bytes(0)),
-                    group => regex.captures(row.bytes(0)).and_then(|groups| groups.get(group as usize)),
+                    0 => searcher.regex.find(row.bytes(0)).map(|found| found.range()),
+                    group => searcher.find_groups(row.bytes(0), 0).and_then(|_| searcher.group(group as usize)),
                 };
-                out.push_bytes(found.map_or(b"", |found| found.as_bytes()));
+                out.push_bytes(&row.bytes(0)[found.unwrap_or(0..0)]);
                 Ok(())
             })
         },
@@ -54,18 +55,19 @@ pub const ENTRIES: &[Entry] = &[
         "Every match, or a group of each. | regexp_extract_all('a1 b22', '\\d+') => [1, 22]",
         |mut c| {
             c.args.resize(c.args.len().max(3), int_literal(0));
-            search(c.fallible(), 3, List(Text.into()), |regex, row, out| {
-                if row.int(2) >= regex.captures_len() as i64 {
+            search(c.fallible(), 3, List(Text.into()), |searcher, row, out| {
+                if row.int(2) >= searcher.regex.captures_len() as i64 {
                     return Err(error!(Value, "the pattern has no group {}", row.int(2)));
                 }
                 // Unlike in the regex crate's iterators, an empty match may directly follow another match.
-                let from = |at| (at <= row.bytes(0).len()).then(|| regex.captures_at(row.bytes(0), at)).flatten();
-                let matches = std::iter::successors(from(0), |last| {
-                    from(last.get_match().end() + usize::from(last.get_match().is_empty()))
-                });
-                matches
-                    .filter(|groups| is_whole(row, &groups.get_match()))
-                    .try_for_each(|groups| groups.get(row.int(2) as usize).map(|found| found.as_bytes()).push_to(out))
+                let (text, mut from) = (row.bytes(0), 0);
+                while let Some(found) = searcher.find_groups(text, from) {
+                    if is_whole(row, &found) {
+                        searcher.group(row.int(2) as usize).map(|group| &text[group]).push_to(out)?;
+                    }
+                    from = found.end() + usize::from(found.is_empty());
+                }
+                Ok(())
             })
         },
     ),
@@ -74,7 +76,9 @@ pub const ENTRIES: &[Entry] = &[
         "Replaces the first match, or all with the option `g`. `\\1` is the first group. | regexp_replace('a1b2', '(\\d)', '<\\1>', 'g') => a<1>b<2>",
         |c| {
             let most = if c.constant_text(3).is_some_and(|options| options.contains('g')) { usize::MAX } else { 1 };
-            search(c.fallible(), 3, Text, move |regex, row, out| replace(regex, row, most, &mut out.draft).push_to(out))
+            search(c.fallible(), 3, Text, move |searcher, row, out| {
+                replace(searcher, row, most, &mut out.draft).push_to(out)
+            })
         },
     ),
     entry(
@@ -92,13 +96,33 @@ pub const ENTRIES: &[Entry] = &[
     }),
 ];
 
+/// A pattern, and the groups of its last match.
+struct Searcher {
+    regex: Arc<Regex>,
+    groups: CaptureLocations,
+}
+
+impl Searcher {
+    fn new(regex: Arc<Regex>) -> Self {
+        Self { groups: regex.capture_locations(), regex }
+    }
+
+    fn find_groups<'a>(&mut self, text: &'a [u8], from: usize) -> Option<Match<'a>> {
+        (from <= text.len()).then(|| self.regex.captures_read_at(&mut self.groups, text, from))?
+    }
+
+    fn group(&self, number: usize) -> Option<Range<usize>> {
+        self.groups.get(number).map(|(start, end)| start..end)
+    }
+}
+
 /// An empty match may fall inside a character, and does not count there.
 fn is_whole(row: Row, found: &Match) -> bool {
     row.bytes(0).get(found.start()).is_none_or(|&byte| is_char_start(byte))
 }
 
 /// An empty match at the start of a part ends that part after one character.
-fn split(regex: &Regex, row: Row, out: &mut Builder) -> Result<()> {
+fn split(Searcher { regex, .. }: &mut Searcher, row: Row, out: &mut Builder) -> Result<()> {
     let (text, mut start) = (row.bytes(0), 0);
     if text.is_empty() && row.bytes(1).is_empty() {
         return Ok(());
@@ -215,31 +239,32 @@ fn search(
     c: Call,
     options_arg: usize,
     ty: DataType,
-    each: impl Fn(&Regex, Row, &mut Builder) -> Result<()> + Shared,
+    each: impl Fn(&mut Searcher, Row, &mut Builder) -> Result<()> + Shared,
 ) -> Result<Expr> {
     let patterns = Patterns::new(&c, options_arg, false)?;
     search_with(c, patterns, ty, Box::new(each))
 }
 
-type Search = Box<dyn Fn(&Regex, Row, &mut Builder) -> Result<()> + Send + Sync>;
+type Search = Box<dyn Fn(&mut Searcher, Row, &mut Builder) -> Result<()> + Send + Sync>;
 
 fn search_with(c: Call, patterns: Patterns, ty: DataType, each: Search) -> Result<Expr> {
     /// How many compiled patterns are kept for a batch.
     const KEPT: usize = 64;
     c.fallible_if(patterns.constant.is_none()).kernel(ty.clone(), move |rows| {
-        let (constant, compiled) = (patterns.for_this_thread(), RefCell::new(HashMap::new()));
+        let (constant, compiled) =
+            (patterns.for_this_thread().map(Searcher::new).map(RefCell::new), RefCell::new(HashMap::new()));
         let each = |row: Row, out: &mut Builder| {
-            if let Some(regex) = &constant {
-                return each(regex, row, out);
+            if let Some(searcher) = &constant {
+                return each(&mut searcher.borrow_mut(), row, out);
             }
             let mut compiled = compiled.borrow_mut();
             if !compiled.contains_key(row.text(1)) {
                 if compiled.len() == KEPT {
                     compiled.clear();
                 }
-                compiled.insert(row.text(1).to_string(), patterns.compile(row.text(1))?);
+                compiled.insert(row.text(1).to_string(), Searcher::new(patterns.compile(row.text(1))?.into()));
             }
-            each(&compiled[row.text(1)], row, out)
+            each(compiled.get_mut(row.text(1)).expect("it was just added"), row, out)
         };
         if ty.is_nested() { rows.build_lists(&ty, &each) } else { rows.build(ty.physical(), &each) }
     })
@@ -252,7 +277,7 @@ fn test(c: Call, whole: bool) -> Result<Expr> {
             c,
             patterns,
             Boolean,
-            Box::new(|regex, row, out| regex.is_match(row.bytes(0)).push_to(out)),
+            Box::new(|searcher, row, out| searcher.regex.is_match(row.bytes(0)).push_to(out)),
         );
     }
     c.tests(move |texts| {
@@ -275,21 +300,27 @@ fn extract_struct(c: Call) -> Result<Expr> {
     c.bind("if", [c.arg(0).null_test().folded(), Expr::null(Null), groups])
 }
 
-fn replace(regex: &Regex, row: Row, most: usize, out: &mut Vec<u8>) -> Result<()> {
-    let (text, replacement, mut start) = (row.bytes(0), row.bytes(2), 0);
-    for found in regex.find_iter(text).filter(|found| is_whole(row, found)).take(most) {
-        out.extend_from_slice(&text[start..found.start()]);
-        start = found.end();
-        let (mut rest, mut groups) = (replacement.iter(), None);
+fn replace(searcher: &mut Searcher, row: Row, mut most: usize, out: &mut Vec<u8>) -> Result<()> {
+    let (text, replacement) = (row.bytes(0), row.bytes(2));
+    let (names_groups, mut from, mut last_end) = (replacement.contains(&b'\\'), 0, None);
+    while most > 0 && from <= text.len() {
+        let found = if names_groups { searcher.find_groups(text, from) } else { searcher.regex.find_at(text, from) };
+        let Some(found) = found else { break };
+        from = found.end() + usize::from(found.is_empty());
+        if !is_whole(row, &found) || last_end == Some(found.end()) {
+            continue;
+        }
+        out.extend_from_slice(&text[last_end.unwrap_or(0)..found.start()]);
+        (last_end, most) = (Some(found.end()), most - 1);
+        let mut rest = replacement.iter();
         row.allow(1, replacement.len())?;
         while let Some(&byte) = rest.next() {
             match (byte == b'\\').then(|| rest.next()) {
                 None | Some(Some(b'\\')) => out.push(byte),
-                Some(Some(digit @ b'0'..=b'9')) if usize::from(digit - b'0') < regex.captures_len() => {
-                    let groups = groups.get_or_insert_with(|| regex.captures_at(text, found.start()));
-                    let group = groups.as_ref().and_then(|groups| groups.get((digit - b'0').into()));
-                    row.allow(1, group.map_or(0, |group| group.len()))?;
-                    out.extend_from_slice(group.map_or(b"", |group| group.as_bytes()));
+                Some(Some(digit @ b'0'..=b'9')) if usize::from(digit - b'0') < searcher.regex.captures_len() => {
+                    let group = searcher.group((digit - b'0').into()).unwrap_or(0..0);
+                    row.allow(1, group.len())?;
+                    out.extend_from_slice(&text[group]);
                 }
                 _ => {
                     return Err(error!(
@@ -301,6 +332,6 @@ fn replace(regex: &Regex, row: Row, most: usize, out: &mut Vec<u8>) -> Result<()
             }
         }
     }
-    out.extend_from_slice(&text[start..]);
+    out.extend_from_slice(&text[last_end.unwrap_or(0)..]);
     Ok(())
 }

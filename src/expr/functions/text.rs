@@ -60,7 +60,11 @@ pub const ENTRIES: &[Entry] = &[
     ),
     entry("length len char_length character_length(s text)", "The number of characters. | length('žena') => 4", |c| {
         c.kernel(BigInt, |rows| {
-            rows.result(simd::collect(rows.values(0).as_texts().iter().map(|text| char_count(text) as i32)))
+            let values = rows.values(0);
+            rows.result(match values.as_texts() {
+                texts if texts.is_plainly_ascii() => byte_lengths(texts),
+                texts => simd::collect(texts.iter().map(|text| char_count(text) as i32)),
+            })
         })
     }),
     entry("strlen octet_length(s text)", "The number of bytes. | strlen('žena') => 5", byte_length),
@@ -250,9 +254,11 @@ fn from_either_end(text: &[u8], count: i64) -> usize {
 }
 
 fn byte_length(c: Call) -> Result<Expr> {
-    c.kernel(BigInt, |rows| {
-        rows.result(simd::collect(rows.values(0).as_texts().views.iter().map(|view| view.length() as i32)))
-    })
+    c.kernel(BigInt, |rows| rows.result(byte_lengths(rows.values(0).as_texts())))
+}
+
+fn byte_lengths(texts: &Texts) -> Vec<i32> {
+    simd::collect(texts.views.iter().map(|view| view.length() as i32))
 }
 
 fn join(row: Row, first: usize, separator: &[u8], out: &mut Vec<u8>) {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::call::{Call, text_literal};
 use super::date_parts::{day_of_year, iso_week};
+use super::dates::{SAFE, all_below, whole_units};
 use super::{Entry, entry};
 use crate::error::{Result, error};
 use crate::expr::Expr;
@@ -11,9 +12,9 @@ use crate::expr::calendar::*;
 use crate::expr::cast::format::{write_offset, write_padded};
 use crate::expr::cast::parse_time::Cursor;
 use crate::expr::cast::{is_nanos, is_zoned};
-use crate::expr::rows::Row;
+use crate::expr::rows::{Output, Row, Rows};
 use crate::vector::DataType::*;
-use crate::vector::{Lists, Vector};
+use crate::vector::{Flat, Lists, Physical, Vector};
 
 pub const ENTRIES: &[Entry] = &[
     entry(
@@ -65,6 +66,19 @@ enum Piece {
     Field { letter: u8, padded: bool },
 }
 
+impl Piece {
+    /// In microseconds, and at most a day.
+    fn finest_unit(self) -> i64 {
+        match self {
+            Self::Field { letter: b'H' | b'I' | b'p', .. } => HOUR,
+            Self::Field { letter: b'M', .. } => MINUTE,
+            Self::Field { letter: b'S', .. } => SECOND,
+            Self::Field { letter: b'f' | b'g' | b'n', .. } => 1,
+            _ => DAY,
+        }
+    }
+}
+
 fn pieces(format: &str) -> Result<Vec<Piece>> {
     let (mut all, mut cursor) = (Vec::new(), Cursor(format.as_bytes()));
     while let Some(&byte) = cursor.0.split_off_first() {
@@ -114,17 +128,27 @@ fn strftime(mut c: Call) -> Result<Expr> {
     let zone = c.zone_of(0)?;
     let zone_name = if is_zoned(&c.ty(0)) { c.settings.time_zone.clone() } else { String::new() };
     let ticks = if is_nanos(&c.ty(0)) { 1000 } else { 1 };
-    let write = move |row: Row, pieces: &[Piece], out: &mut Vec<u8>| match row.int(0) {
+    let (constant, is_utc) = (c.constant_text(1).map(pieces).transpose()?, zone.is_utc());
+    let write = move |at: i64, pieces: &[Piece], out: &mut Vec<u8>| match at {
         at if is_infinite(at) => out.extend_from_slice(&b"-infinity"[usize::from(at > 0)..]),
         at => {
             let (micros, nanos) = (at.div_euclid(ticks), at.rem_euclid(ticks));
             write(pieces, (zone.to_local(micros), nanos), zone.offset(micros), &zone_name, out)
         }
     };
-    match c.constant_text(1).map(pieces).transpose()? {
-        Some(pieces) => c.writes(Text, move |row, out| write(row, &pieces, out)),
-        None => c.writes(Text, move |row, out| pieces(row.text(1)).map(|pieces| write(row, &pieces, out))),
-    }
+    let Some(constant) = constant else {
+        return c.writes(Text, move |row, out| pieces(row.text(1)).map(|pieces| write(row.int(0), &pieces, out)));
+    };
+    let unit = constant.iter().map(|piece| piece.finest_unit()).min().filter(|_| is_utc && ticks == 1).unwrap_or(1);
+    c.kernel(Text, move |rows| {
+        // Few of the units that the format shows are usually among a batch's timestamps.
+        let unit = if all_below(rows, 0, SAFE) { unit } else { 1 };
+        let units = [Flat::new(whole_units(rows, 0, unit), rows.nulls.clone()).into()];
+        Rows::new(&units, rows.len, true).build_by_value(Physical::Bytes, &|row, out| {
+            write(row.int(0) * unit, &constant, &mut out.draft);
+            ().push_to(out)
+        })
+    })
 }
 
 fn write(pieces: &[Piece], (local, nanos): (i64, i64), offset: i64, zone_name: &str, out: &mut Vec<u8>) {
