@@ -12,11 +12,19 @@ from .choices import Choices
 from .engines import DuckDB
 from .queries import Generator, Query
 from .shrink import Shrinker
-from .tables import random_tables
+from .tables import Table, random_tables
 from .trial import MODES, Outcome, Trial
 
 QUERIES_IN_A_ROUND = 100
 ZONES = ["UTC", "UTC", "UTC", "America/New_York"]
+
+
+def scene(seed: int) -> tuple[list[Table], dict[str, str], str]:
+    """A round's tables, mode and time zone."""
+    mode = MODES[seed % len(MODES)]
+    # When all keys collide, time grows with the square of their number.
+    most_copies = 20 if "constant_hash" in mode else 150
+    return random_tables(Random(seed), most_copies), mode, ZONES[seed % len(ZONES)]
 
 
 class Run:
@@ -32,8 +40,7 @@ class Run:
         return any(outcome.error or (small.forms and small.forms <= query.forms) for small in alike)
 
     def round(self, seed: int) -> None:
-        tables = random_tables(Random(seed))
-        mode, zone = MODES[seed % len(MODES)], ZONES[seed % len(ZONES)]
+        tables, mode, zone = scene(seed)
         with TemporaryDirectory() as folder, closing(Trial(self.binary, Path(folder), self.duck, mode, zone)) as trial:
             trial.load(tables)
             for number in range(QUERIES_IN_A_ROUND):

@@ -65,7 +65,7 @@ def random_table(random: Random, name: str, rows: int, copies: int) -> Table:
     return Table(name, columns, [list(row) for row in zip(*cells, strict=True)], copies, file)
 
 
-def random_tables(random: Random) -> list[Table]:
+def random_tables(random: Random, most_copies: int) -> list[Table]:
     sizes = [random.choice(choice) for choice in ([12, 20, 35], [5, 9, 17], [3, 8, 25], [0, 1, 2, 3, 4, 5, 6, 7])]
-    copies = [random.choice([1] * 14 + [10, 150]), 1, 1, 1]
+    copies = [random.choice([1] * 14 + [10, most_copies]), 1, 1, 1]
     return [random_table(random, f"t{n}", rows, copies[n]) for n, rows in enumerate(sizes)]

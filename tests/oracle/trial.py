@@ -88,7 +88,7 @@ class Trial:
             )
         if isinstance(actual, Failure) and actual.is_fault:
             return Outcome("DIFFERENT: evenkeel crashes", found, gist(actual))
-        if reason := known_reason(expected, actual):
+        if reason := known_reason(query, expected, actual):
             return Outcome(f"known: {reason}")
         if not difference(query, self.duck.run_unoptimised(query.sql), actual):
             return Outcome("known: DuckDB agrees once its optimiser is off")

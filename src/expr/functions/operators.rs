@@ -140,7 +140,16 @@ fn negate(c: Call) -> Result<Expr> {
     if ty.physical() == Physical::Float {
         return c.maps_floats(|x| -x);
     }
-    arithmetic(ArithmeticOp::Subtract, vec![cast(int_literal(0), &ty, c.settings)?, c.arg(0)], ty)
+    // The opposite of a type's least constant needs the next wider type.
+    let ty = match (&ty, c.constant(0).and_then(Scalar::as_int)) {
+        (TinyInt, Some(value)) if value == i8::MIN.into() => SmallInt,
+        (SmallInt, Some(value)) if value == i16::MIN.into() => Integer,
+        (Integer, Some(value)) if value == i32::MIN.into() => BigInt,
+        (BigInt, Some(value)) if value == i64::MIN.into() => HugeInt,
+        _ => ty,
+    };
+    let zero = cast(int_literal(0), &ty, c.settings)?;
+    arithmetic(ArithmeticOp::Subtract, vec![zero, c.cast_all(&ty)?.arg(0)], ty)
 }
 
 fn divide(c: Call) -> Result<Expr> {
