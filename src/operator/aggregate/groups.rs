@@ -147,7 +147,9 @@ impl GroupIds {
         if is_known {
             let last_group = [self.count.checked_sub(1)? as u32];
             let mut columns = self.keys.iter_mut().zip(keys);
-            columns.all(|(stored, key)| stored.same_as(&key.slice(0, 1).flat(), &last_group).value(0)).then_some(())?;
+            let is_last =
+                columns.all(|(stored, key)| stored.same_as(&key.slice(0, 1).flat().packed(), &last_group).value(0));
+            is_last.then_some(())?;
         }
         let known = usize::from(is_known);
         let new = self.append(&keys.iter().map(|key| key.slice(known, rows - known)).collect::<Vec<_>>());
@@ -157,7 +159,7 @@ impl GroupIds {
 
     /// Makes a group of each row, without hashing it.
     fn append(&mut self, keys: &[Vector]) -> std::ops::Range<u32> {
-        self.keys.iter_mut().zip(keys).for_each(|(stored, key)| stored.append(&key.flat()));
+        self.keys.iter_mut().zip(keys).for_each(|(stored, key)| stored.append(&key.flat().packed()));
         let first = self.count as u32;
         self.count += keys[0].len();
         first..self.count as u32
