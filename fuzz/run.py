@@ -37,6 +37,8 @@ COVERAGE = (
     " -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table"
     " -Cllvm-args=-sanitizer-coverage-trace-compares"
 )
+# These reach the unsafe calls that only the program makes: waiting on a pipe, sampling, and tuning the allocator.
+SYSTEM_CALL_TESTS = ["a_pipe_is_never_silently_empty", "samples_are_grouped", "options_become_settings"]
 # The engine's limit is 64 MiB. The time limit is for deadlocks: the program itself limits processor time.
 LIMITS = ["-max_len=6000", "-malloc_limit_mb=128", "-rss_limit_mb=2048", "-timeout=900", "-report_slow_units=900"]
 
@@ -160,6 +162,14 @@ def replay(targets: list[str]) -> None:
                 path.with_suffix(".txt").unlink(missing_ok=True)
 
 
+def sanitize(words: list[str]) -> None:
+    """Runs the tests that reach unsafe code, or those of them that have one of `words` in their names."""
+    test = ["test", "--no-fail-fast"]
+    cargo([*test, "--lib", "--test", "sql", "--", *words], FUZZ.parent, SANITIZER)
+    if not words:
+        cargo([*test, "--test", "cli", "--test", "profile", "--", *SYSTEM_CALL_TESTS], FUZZ.parent, SANITIZER)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=["build", "seed", "fuzz", "report", "replay", "sanitize"])
@@ -172,14 +182,13 @@ def main() -> None:
     )
     options = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
-    tests = ["test", "--no-fail-fast", "--lib", "--test", "sql", "--", *options.tests]
     commands: dict[str, Callable[[], None]] = {
         "build": build,
         "seed": seed,
         "fuzz": lambda: fuzz(options.targets, options.minutes, options.jobs, options.turn),
         "report": report,
         "replay": lambda: replay(options.targets),
-        "sanitize": lambda: cargo(tests, FUZZ.parent, SANITIZER),
+        "sanitize": lambda: sanitize(options.tests),
     }
     commands[options.command]()
 

@@ -159,3 +159,23 @@ fn compress(page: &[u8], offsets: &[usize]) -> (Vec<u8>, Vec<usize>) {
     }
     (packed, packed_offsets)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_come_back_whether_they_are_read_mapped_or_unpacked() {
+        let (context, mut random) = (Context::for_test(), fastrand::Rng::with_seed(1));
+        let (spiller, offsets) = (Spiller::new("a test", &context), [0, 1001, 1001, 1004 + MAPPED_BYTES]);
+        for is_noise in [true, false] {
+            let page: Vec<_> = (0..offsets[3]).map(|at| if is_noise { random.u8(..) } else { at as u8 }).collect();
+            let spilled = spiller.write(&page, &offsets).unwrap();
+            assert_eq!(spilled.packed_offsets.is_none(), is_noise);
+            for blocks in [0..1, 1..3, 0..3] {
+                let read = spiller.read(&spilled, &offsets, blocks.clone(), &context.memory).unwrap();
+                assert!(*read == page[offsets[blocks.start]..offsets[blocks.end]]);
+            }
+        }
+    }
+}
