@@ -2,8 +2,9 @@
 
 import gc
 
-import evenkeel
 import pyarrow as pa
+
+import evenkeel
 
 ROWS = 5000
 
