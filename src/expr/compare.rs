@@ -87,19 +87,11 @@ fn compare_texts(test: Test, left: &Texts, right: &Texts, partner: impl Fn(usize
     })
 }
 
-/// The views settle all rows but those of long values with the same length and start.
-fn equal_texts(left: &Texts, right: &Texts) -> BooleanBuffer {
-    let settled = simd!(mask::test_pairs(&left.views, &right.views, |a, b| (a == b) & a.is_inline()));
-    let open = simd!(mask::test_pairs(&left.views, &right.views, |a, b| (a as u64 == b as u64) & !a.is_inline()));
-    let equal = mask::to_rows(&open).into_iter().filter(|&row| left.equals(row as usize, right, row as usize));
-    &settled | &mask::from_rows(equal, left.len())
-}
-
 fn pairwise(test: Test, left: &Values, right: &Values) -> BooleanBuffer {
     match (left.width().max(right.width()), left) {
         (Some(width), _) => with_width!(width, T => pairwise_ints::<T>(test, &left.ints(), &right.ints())),
         (None, Values::Float(_)) => pairwise(test, &order_keys(left), &order_keys(right)),
-        (None, _) if matches!(test, Test::Equal) => equal_texts(left.as_texts(), right.as_texts()),
+        
         (None, _) => compare_texts(test, left.as_texts(), right.as_texts(), |row| row),
     }
 }
