@@ -91,7 +91,7 @@ fn pairwise(test: Test, left: &Values, right: &Values) -> BooleanBuffer {
     match (left.width().max(right.width()), left) {
         (Some(width), _) => with_width!(width, T => pairwise_ints::<T>(test, &left.ints(), &right.ints())),
         (None, Values::Float(_)) => pairwise(test, &order_keys(left), &order_keys(right)),
-        
+
         (None, _) => compare_texts(test, left.as_texts(), right.as_texts(), |row| row),
     }
 }

@@ -81,7 +81,7 @@ impl Default for Counters {
 }
 
 impl Counters {
-    /// With a copy for each worker, none waits for another's cache line. With no copies, nothing is counted.
+    /// The first copy is for any thread, and each further one for one worker alone. With no copies, nothing is counted.
     pub fn new(copies: usize) -> Self {
         Self((0..copies).map(|_| CachePadded::new([const { AtomicU64::new(0) }; NAMES.len()])).collect())
     }
@@ -97,9 +97,11 @@ impl Counters {
     }
 
     pub(super) fn add_here(&self, counter: Counter, amount: u64) {
-        let own = this_thread::worker().and_then(|worker| self.0.get(worker)).or(self.0.first());
-        if let Some(counts) = own.filter(|_| amount > 0) {
-            counts[counter as usize].fetch_add(amount, Relaxed);
+        let Some((shared, by_worker)) = self.0.split_first().filter(|_| amount > 0) else { return };
+        match this_thread::worker().and_then(|worker| by_worker.get(worker)) {
+            // An atomic addition would first wait for all that the worker has just written.
+            Some(own) => own[counter as usize].store(own[counter as usize].load(Relaxed) + amount, Relaxed),
+            None => _ = shared[counter as usize].fetch_add(amount, Relaxed),
         }
     }
 

@@ -148,7 +148,7 @@ impl Run {
             most_batch_bytes: settings.memory_limit / settings.threads / 2,
             fault: settings.fault,
             fault_passages: AtomicU64::new(0),
-            counters: Counters::new(if settings.metering { settings.threads } else { 0 }),
+            counters: Counters::new(if settings.metering { 1 + settings.threads } else { 0 }),
             stages: Mutex::default(),
             decisions: Mutex::default(),
             partitions: Mutex::default(),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 const MOST_SAMPLES: usize = 512;
 /// Buffers come and go all the time, so only one change in so many is sampled, unless it is large or sets a peak.
-const CHANGES_PER_SAMPLE: u32 = 64;
+const CHANGES_PER_SAMPLE: u32 = 256;
 const LARGE_CHANGE: usize = 4 << 20;
 const LEAST_RISE: usize = 16 << 10;
 
@@ -50,7 +50,7 @@ impl History {
         let is_due = CHANGES.replace(CHANGES.get().wrapping_add(1)).is_multiple_of(CHANGES_PER_SAMPLE);
         if !is_due
             && bytes.abs_diff(last) < LARGE_CHANGE.max(bytes / 32)
-            && bytes < highest + LEAST_RISE.max(highest / 64)
+            && bytes < highest + LEAST_RISE.max(highest / 32)
         {
             return;
         }

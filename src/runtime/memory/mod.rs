@@ -226,7 +226,9 @@ impl Reservation {
             return Err(error);
         }
         let total = total.min(account.pool.used());
-        account.peak.fetch_max(total, Relaxed);
+        if total > account.peak.load(Relaxed) {
+            account.peak.fetch_max(total, Relaxed);
+        }
         account.note(total);
         self.cost.reserved(more);
         self.bytes = bytes;

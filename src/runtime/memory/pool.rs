@@ -125,9 +125,11 @@ impl MemoryPool {
 
     /// Gives freed memory back to the system, as far as it and the reserved memory together pass the limit.
     pub(super) fn trim(&self) {
-        let excess = || (self.used() + self.warm_bytes()).saturating_sub(self.soft_limit());
-        if excess() > RESIDENT_SLACK {
-            self.arenas.iter().for_each(|arena| arena.cool(excess()));
+        let excess = |warm: fn(&Arena) -> usize| {
+            (self.used() + self.arenas.iter().map(warm).sum::<usize>()).saturating_sub(self.soft_limit())
+        };
+        if excess(Arena::most_warm_bytes) > RESIDENT_SLACK && excess(Arena::warm_bytes) > RESIDENT_SLACK {
+            self.arenas.iter().for_each(|arena| arena.cool(excess(Arena::warm_bytes)));
         }
     }
 

@@ -21,6 +21,10 @@ impl RangeSet {
         self.total
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Range<usize>> {
+        self.ends.iter().map(|(start, end)| *start..*end)
+    }
+
     pub fn last(&self) -> Option<Range<usize>> {
         self.ends.last_key_value().map(|(start, end)| *start..*end)
     }

@@ -121,6 +121,27 @@ fn freed_memory_is_reused_across_sizes_and_given_back_when_idle() {
     assert!(*memory.allocate::<u8>("large", 8 * MIB).unwrap() == vec![0; 8 * MIB]);
 }
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn a_worker_gets_back_what_it_freed_and_no_other_does() {
+    let memory = memory(64 * MIB);
+    let address_on = |worker| {
+        let work = || {
+            crate::runtime::this_thread::become_worker(worker, 0);
+            let mut buffer = memory.allocate_zeroed::<u8>("test", MIB).unwrap();
+            assert!(*buffer == vec![0; MIB]);
+            buffer.fill(1);
+            buffer.as_ptr().addr()
+        };
+        std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+    };
+    let [first, second] = [0, 1].map(address_on);
+    assert!(first != second && [1, 0].map(address_on) == [second, first]);
+    assert_eq!(memory.0.pool.warm_bytes(), 2 * MIB);
+    memory.0.pool.arenas[0].cool(usize::MAX);
+    assert_eq!(memory.0.pool.warm_bytes(), 0);
+}
+
 #[test]
 fn ranges_merge_split_and_fit_lowest_first() {
     let mut set = RangeSet::default();
