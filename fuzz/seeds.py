@@ -100,11 +100,29 @@ def ipc() -> Iterator[bytes]:
             yield bytes(sink.getvalue())
 
 
+def plain_pages() -> Iterator[bytes]:
+    noise = random.Random(1)
+    ascending = b"".join(struct.pack("<q", 7 * n + 2**20) for n in range(500))
+    scattered = b"".join(struct.pack("<q", noise.randrange(700)) for _ in range(700))
+    for plain in (ascending, scattered, (ROOT / "README.md").read_bytes(), b"ab" * 3000, noise.randbytes(300) * 3):
+        yield from (plain[:size] for size in (40, 400, 6000))
+
+
 def compressed(codec: str) -> Iterator[bytes]:
-    numbers = b"".join(struct.pack("<q", 7 * n + 2**20) for n in range(500))
-    for plain in (numbers, (ROOT / "README.md").read_bytes(), b"ab" * 3000, random.Random(1).randbytes(300) * 3):
-        for size in (40, 400, 6000):
-            yield pa.compress(plain[:size], codec, asbytes=True)
+    return (pa.compress(plain, codec, asbytes=True) for plain in plain_pages())
+
+
+def zstd_in_blocks() -> Iterator[bytes]:
+    """Frames of several blocks, which are decoded in step. Unless it is flushed, a block holds 128 KiB."""
+    for plain, blocks in itertools.product(plain_pages(), (2, 5)):
+        sink, step = pa.BufferOutputStream(), len(plain) // blocks + 1
+        with pa.CompressedOutputStream(sink, "zstd") as stream:
+            for start in range(0, len(plain), step):
+                stream.write(plain[start : start + step])
+                stream.flush()
+        frame = bytes(sink.getvalue())
+        # A stream's header lacks the size, which goes after the window's.
+        yield frame[:4] + bytes([frame[4] | 0x80, frame[5]]) + struct.pack("<I", len(plain)) + frame[6:]
 
 
 def hybrid() -> Iterator[bytes]:
@@ -187,7 +205,7 @@ def sql() -> Iterator[bytes]:
 
 SEEDS = {
     "snappy": lambda: compressed("snappy"),
-    "zstd": lambda: compressed("zstd"),
+    "zstd": lambda: itertools.chain(compressed("zstd"), zstd_in_blocks()),
     "hybrid": hybrid,
     "pages": pages,
     "parquet": parquet,
