@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::Expr;
+use sqlparser::ast::{Expr, TypedString};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
@@ -34,6 +34,12 @@ fn continues_query(parser: &Parser) -> bool {
         }
     }
     is_one_of(inside.next(), &[UNION, INTERSECT, EXCEPT, ORDER, LIMIT, OFFSET, FETCH])
+}
+
+/// `name 'text'`, which the parser reads only for the types that it knows.
+fn typed_literal(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let (data_type, value) = (parser.parse_data_type()?, parser.parse_value()?);
+    Ok(Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: false }))
 }
 
 macro_rules! enable {
@@ -101,6 +107,11 @@ impl Dialect for Grammar {
             return query.transpose().map(|query| query.map(Expr::Subquery));
         }
         let Token::Word(word) = &next.token else { return None };
+        if matches!(word.keyword, NoKeyword | LONG)
+            && matches!(parser.peek_nth_token_ref(1).token, Token::SingleQuotedString(_))
+        {
+            return Some(typed_literal(parser));
+        }
         let ends_operand =
             matches!(word.keyword, FROM | WHERE | GROUP | HAVING | ORDER | LIMIT | UNION | AS | AND | OR | THEN | ELSE);
         ends_operand.then(|| parser.expected_ref("an expression", next))

@@ -79,6 +79,8 @@ class Generator:
         outer = [] if self.choices.chance(25) else scope.columns
         if kind == "test":
             sql = self.subquery_test(replace(scope, subquery=None), outer, depth)
+        elif kind == "texts" and self.choices.chance(60):
+            sql = f"ARRAY(FROM ({self.query(outer, depth, ['text']).sql}) ORDER BY {self.expressions.sort_key('c0')})"
         elif self.choices.chance(35):
             order = self.expressions.sort_key("c0")
             sql = f"(FROM ({self.query(outer, depth, [kind]).sql}) ORDER BY {order} LIMIT 1)"
@@ -90,6 +92,11 @@ class Generator:
     def subquery_test(self, scope: Scope, outer: list[Column], depth: int) -> str:
         if self.choices.chance(40):
             return f"({self.choices.one_of(['', 'NOT '])}EXISTS ({self.query(outer, depth).sql}))"
+        if self.choices.chance(20):
+            a, b = (self.expressions.any(scope, 0) for _ in range(2))
+            negation = self.expressions.word("not", scope)
+            # DuckDB refuses this with a correlated subquery.
+            return f"(({a.sql}, {b.sql}) {negation} IN ({self.query([], depth, [a.kind, b.kind]).sql}))"
         value = self.expressions.any(scope, 1)
         test = self.expressions.word("quantified", scope)
         return f"({value.sql} {test} ({self.query(outer, depth, [value.kind]).sql}))"
@@ -118,6 +125,7 @@ class Generator:
             f"{inner.sql} {order} {limit}",
             f"SELECT DISTINCT {rest} {order} {limit}",
             f"SELECT DISTINCT ON (c0) * FROM ({inner.sql}) {order}",
+            f"{inner.sql} ORDER BY {self.expressions.sort_key('ALL')} {limit}",
         ]
         return Relation(self.choices.one_of(forms), inner.kinds)
 
@@ -127,7 +135,13 @@ class Generator:
         room, self.sources.room = self.sources.room, room
         right = self.query(outer, depth - 1, left.kinds)
         self.sources.room = min(room, self.sources.room)
-        return Relation(f"({left.sql}) {self.choices.one_of(SET_OPERATIONS)} ({right.sql})", left.kinds)
+        operation = self.choices.one_of(SET_OPERATIONS)
+        if operation.startswith("UNION") and self.choices.chance(20):
+            names = [f"c{n}" for n in reversed(range(len(left.kinds))) if n == 0 or self.choices.chance(70)]
+            return Relation(
+                f"({left.sql}) {operation} BY NAME (SELECT {', '.join(names)} FROM ({right.sql}))", left.kinds
+            )
+        return Relation(f"({left.sql}) {operation} ({right.sql})", left.kinds)
 
     def with_common(self, body: Callable[[], Relation], depth: int) -> Relation:
         name, room = f"w{next(self.sources.names)}", self.sources.room

@@ -11,6 +11,8 @@ from .values import KINDS
 # The most rows that the tables of a query may have when multiplied.
 ROOM = 30_000
 JOINS = ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN", "SEMI JOIN", "ANTI JOIN"]
+# The kinds of lists, each with that of its items.
+LISTS = [("ints", "key"), ("texts", "text")]
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,18 @@ class Sources:
         query = f"(SELECT {select_list(columns)} FROM {left.sql} {join} {right.sql} USING ({', '.join(names)}))"
         return self.named(query, [column.kind for column in columns])
 
+    def unnested(self) -> Source:
+        """Lists in one select list are unnested side by side."""
+        table = self.table()
+        self.take_room(4)
+
+        def items() -> Column:
+            kind, item = self.choices.one_of(LISTS)
+            return Column(f"unnest({self.expressions.make(kind, Scope(table.columns), 1)})", item)
+
+        columns = [*self.choices.several(1, 2, items), self.choices.one_of(table.columns)]
+        return self.named(f"(SELECT {select_list(columns)} FROM {table.sql})", [column.kind for column in columns])
+
     def item(self, outer: list[Column], depth: int) -> Source:
         def choose() -> Source:
             roll = self.choices.below(100)
@@ -96,6 +110,8 @@ class Sources:
                 relation, rows = self.choices.one_of(common)
                 self.take_room(rows)
                 return self.named(relation.sql, relation.kinds)
+            if 59 <= roll < 62:
+                return self.unnested()
             if 62 <= roll < 90 and depth > 0:
                 return self.derived(outer, depth)
             if 90 <= roll < 93 and depth > 0:
@@ -112,13 +128,14 @@ class Sources:
 
     def lateral(self, left: Source, outer: list[Column], depth: int) -> Source:
         if self.choices.chance(25):
-            kind, item = self.choices.one_of([("ints", "key"), ("texts", "text")])
+            kind, item = self.choices.one_of(LISTS)
             items = self.expressions.make(kind, Scope(left.columns), 1)
             ordinality, kinds = self.choices.one_of([("", [item]), (" WITH ORDINALITY", [item, "key"])])
             right = self.named(f"unnest({items}){ordinality}", kinds)
         else:
             right = self.derived(left.columns + outer, depth)
-        joint = self.choices.one_of(["CROSS JOIN LATERAL {}", "LEFT JOIN LATERAL {} ON true"]).format(right.sql)
+        joints = ["CROSS JOIN LATERAL {}", "LEFT JOIN LATERAL {} ON true", "JOIN LATERAL {} ON {}"]
+        joint = self.choices.one_of(joints).format(right.sql, self.expressions.link(left.columns, right.columns))
         return Source(f"{left.sql} {joint}", left.columns + right.columns, [])
 
     def join(self, left: Source, outer: list[Column], depth: int) -> Source:
@@ -129,7 +146,7 @@ class Sources:
         right = self.item(outer, depth)
         sql = f"{left.sql} {join} {right.sql}"
         if join != "CROSS JOIN":
-            scope = self.scope(left.columns + right.columns, depth if join == "JOIN" else 0)
+            scope = self.scope(left.columns + right.columns, 0 if join == "FULL JOIN" else depth)
             sql += f" ON {self.expressions.link(left.columns, right.columns)}"
             joint = self.choices.one_of([" AND "] * 5 + [" OR "])
             sql += self.choices.maybe(20, lambda: joint + self.expressions.link(left.columns, right.columns))

@@ -4,8 +4,8 @@ mod statistics;
 
 use crate::error::{Result, error};
 use crate::expr::{
-    AggregateCall, AggregateFunction, CompareOp, Expr, SortKey, Statistic, bind_case, bind_comparison, bind_function,
-    cast, grouping_key, is_own_key,
+    AggregateCall, AggregateFunction, ArithmeticOp, CompareOp, Expr, Op, SortKey, Statistic, bind_case,
+    bind_comparison, bind_function, cast, grouping_key, is_own_key,
 };
 use crate::settings::Settings;
 use crate::vector::{DataType, MAX_PRECISION, Scalar};
@@ -243,23 +243,24 @@ impl Spelling<'_> {
         self.accumulate(AggregateFunction::Sum, vec![cast(value, &input, self.settings)?], total)
     }
 
-    /// The mean of dates or timestamps, to the nearest microsecond.
-    fn average_moment(&mut self) -> Result<Expr> {
+    /// The mean of timestamps or times of the type `ty`, to their nearest tick.
+    fn average_moment(&mut self, ty: &DataType) -> Result<Expr> {
         let settings = self.settings;
         let call = |name, args: &[&Expr]| bind_function(name, args.iter().copied().cloned().collect(), settings);
-        let moment = self.argument_as(&DataType::Timestamp)?;
-        let total = self.sum(call("epoch_us", &[&moment])?)?;
+        let moment = self.argument_as(ty)?;
+        let to_ticks = if *ty == DataType::TimestampNs { "epoch_ns" } else { "epoch_us" };
+        let total = self.sum(call(to_ticks, &[&moment])?)?;
         let count = self.count()?;
         let half = call("//", &[&count, &Expr::literal(Scalar::Int(2), DataType::BigInt)])?;
         let rounds_up = bind_comparison(CompareOp::Gt, call("%", &[&total, &count])?, half, settings)?;
         let [mean, carry] =
             [call("//", &[&total, &count])?, rounds_up].map(|part| cast(part, &DataType::BigInt, settings));
-        let mean = call("make_timestamp", &[&call("+", &[&mean?, &carry?])?])?;
-        // An infinite moment has no count of microseconds, and outweighs all others.
+        let mean = Expr::new(Op::Arithmetic(ArithmeticOp::Add), vec![mean?, carry?], ty.clone());
+        // An infinite moment has no count of ticks, and outweighs all others.
         let mut infinities = Vec::new();
         for function in [AggregateFunction::Max, AggregateFunction::Min] {
             let extreme = self.pick(function, moment.clone())?;
-            infinities.push((call("epoch_us", &[&extreme])?.null_test(), extreme));
+            infinities.push((call(to_ticks, &[&extreme])?.null_test(), extreme));
         }
         bind_case(infinities, mean, settings)
     }
@@ -291,7 +292,8 @@ impl Spelling<'_> {
 
     fn average(&mut self) -> Result<Expr> {
         match self.argument()?.ty {
-            DataType::Date | DataType::Timestamp => return self.average_moment(),
+            DataType::Date => return self.average_moment(&DataType::Timestamp),
+            ty @ (DataType::Timestamp | DataType::TimestampNs | DataType::Time) => return self.average_moment(&ty),
             DataType::Interval => return self.average_span(),
             DataType::TimestampTz => {
                 let settings = self.settings;
@@ -303,7 +305,7 @@ impl Spelling<'_> {
                     )
                 };
                 self.request.args = vec![in_utc(self.argument()?)?];
-                return in_utc(self.average_moment()?);
+                return in_utc(self.average_moment(&DataType::Timestamp)?);
             }
             _ => {}
         }
