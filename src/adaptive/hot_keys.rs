@@ -65,7 +65,8 @@ struct HotKeys {
     types: Vec<DataType>,
     /// One row in so many is sampled. It doubles whenever the sample is full.
     stride: AtomicUsize,
-    sample: Mutex<Vec<Vec<Scalar>>>,
+    /// The values of each sampled key, end to end.
+    sample: Mutex<Vec<Scalar>>,
     notes: Arc<Notes>,
 }
 
@@ -141,12 +142,12 @@ impl Operator for HotKeys {
     fn apply(&self, batch: Batch) -> Result<Output> {
         let stride = self.stride.load(Relaxed);
         for row in (fastrand::usize(..stride)..batch.rows()).step_by(stride) {
-            let key = batch.project(&self.places).slice(row, 1).into_columns();
-            let key = key.iter().zip(&self.types).map(|(column, ty)| shortened(column.scalar(0), ty)).collect();
-            let mut sample = self.sample.timed_lock();
-            sample.push(key);
-            if sample.len() == MOST_SAMPLES {
-                sample.retain(|_| fastrand::bool());
+            let key = self.places.iter().zip(&self.types).map(|(&place, ty)| shortened(batch.scalar(place, row), ty));
+            let (mut sample, width) = (self.sample.timed_lock(), self.places.len());
+            sample.extend(key);
+            if sample.len() == MOST_SAMPLES * width {
+                let mut kept = (0..MOST_SAMPLES).flat_map(|_| std::iter::repeat_n(fastrand::bool(), width));
+                sample.retain(|_| kept.next() == Some(true));
                 self.stride.store(self.stride.load(Relaxed) * 2, Relaxed);
             }
         }
@@ -157,7 +158,7 @@ impl Operator for HotKeys {
 /// The operator is dropped when the last of its stages has ended.
 impl Drop for HotKeys {
     fn drop(&mut self) {
-        let sample = self.sample.get_mut();
+        let mut sample: Vec<_> = self.sample.get_mut().chunks(self.places.len()).collect();
         sample.sort_unstable();
         let runs = sample.chunk_by(|a, b| a == b);
         let mut counts: Vec<_> = runs.clone().map(<[_]>::len).collect();

@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
 use super::meter::Meter;
 use crate::error::Result;
 use crate::operator::{Appetite, Operator, Output, Sink};
-use crate::runtime::{Cost, Step, Task};
+use crate::runtime::{Cost, Step, Stopwatch, Task};
 use crate::shuffle::Sequence;
 use crate::vector::{Batch, Morsel};
 
@@ -64,47 +63,51 @@ impl Pipeline {
 /// to the meters, many workers would queue for their cache lines.
 struct Tally {
     pipeline: Arc<Pipeline>,
-    /// Empty until the first step, and while metering is off.
-    parts: Vec<(usize, Duration)>,
-    clock: Instant,
+    /// Rows and ticks.
+    parts: Vec<(usize, u64)>,
+    watch: Stopwatch,
     steps: u32,
 }
 
 impl Tally {
-    const STEPS_KEPT: u32 = 32;
+    const STEPS_KEPT: u32 = 64;
 
     fn new(pipeline: &Arc<Pipeline>) -> Self {
-        Self { pipeline: pipeline.clone(), parts: Vec::new(), clock: Instant::now(), steps: 0 }
+        let parts = vec![(0, 0); pipeline.operators.len() + 2];
+        Self { pipeline: pipeline.clone(), parts, watch: Stopwatch::new(), steps: 0 }
     }
 
     fn begin_step(&mut self) {
-        if self.pipeline.source.cost.is_metered() {
-            if self.steps.is_multiple_of(Self::STEPS_KEPT) {
-                self.hand_over();
-                self.parts.resize(self.pipeline.operators.len() + 2, (0, Duration::ZERO));
-            }
-            (self.clock, self.steps) = (Instant::now(), self.steps.wrapping_add(1));
+        self.steps += 1;
+        if self.steps == Self::STEPS_KEPT {
+            self.hand_over();
         }
+        self.watch.lap();
     }
 
     /// Charges `part` the time since the last lap, unless its rows go on to more work for the same operator.
     fn lap(&mut self, part: usize, rows: usize) {
-        if let Some((all_rows, time)) = self.parts.get_mut(part) {
-            *all_rows += rows;
-            if rows == 0 || !self.pipeline.charge(part).cost.is_same(&self.pipeline.charge(part + 1).cost) {
-                let now = Instant::now();
-                (*time, self.clock) = (*time + (now - self.clock), now);
-            }
+        self.parts[part].0 += rows;
+        if rows == 0 || !self.pipeline.charge(part).cost.is_same(&self.pipeline.charge(part + 1).cost) {
+            self.parts[part].1 += self.watch.lap();
         }
     }
 
     fn hand_over(&mut self) {
-        for (part, (rows, time)) in self.parts.drain(..).enumerate() {
+        let time_of = self.watch.reading();
+        for (part, (rows, ticks)) in self.parts.iter_mut().map(std::mem::take).enumerate() {
             let charge = self.pipeline.charge(part);
-            charge.cost.add_time(time);
-            charge.rows.iter().for_each(|meter| meter.add_rows(rows));
+            if ticks > 0 {
+                charge.cost.add_time(time_of(ticks));
+            }
+            charge.rows.iter().filter(|_| rows > 0).for_each(|meter| meter.add_rows(rows));
         }
+        self.steps = 0;
     }
+}
+
+fn lap(tally: &mut Option<Tally>, part: usize, rows: usize) {
+    tally.iter_mut().for_each(|tally| tally.lap(part, rows));
 }
 
 impl Drop for Tally {
@@ -126,13 +129,14 @@ pub struct PipelineTask {
     /// This task's batches go in the first lane. The others are kept for the tasks that it may split off.
     lanes: Range<u64>,
     pushed: u64,
-    tally: Tally,
+    /// `None` until the first step, and while metering is off.
+    tally: Option<Tally>,
 }
 
 impl PipelineTask {
     pub fn new(pipeline: Arc<Pipeline>, morsel: Box<dyn Morsel>) -> Self {
-        let (lanes, tally) = (pipeline.lanes.take(), Tally::new(&pipeline));
-        Self { lanes, pipeline, feeds: vec![Feed { morsel, entry: 0 }], pushed: 0, tally }
+        let lanes = pipeline.lanes.take();
+        Self { lanes, pipeline, feeds: vec![Feed { morsel, entry: 0 }], pushed: 0, tally: None }
     }
 
     /// Drops the feeds after the first `kept`. A morsel may hand in its counts only then.
@@ -150,18 +154,18 @@ impl PipelineTask {
             match charge.cost.enter(|| operator.apply(batch))? {
                 Output::Batch(output) => batch = output,
                 Output::Morsel(morsel) => {
-                    self.tally.lap(index + 1, 0);
+                    lap(&mut self.tally, index + 1, 0);
                     self.feeds.push(Feed { morsel, entry: index + 1 });
                     return Ok(());
                 }
             }
-            self.tally.lap(index + 1, batch.rows());
+            lap(&mut self.tally, index + 1, batch.rows());
         }
         if batch.rows() > 0 {
             let sequence = Sequence { lane: self.lanes.start, index: self.pushed };
             self.pipeline.sink_charge.cost.enter(|| self.pipeline.sink.push(batch, sequence))?;
             self.pushed += 1;
-            self.tally.lap(self.pipeline.operators.len() + 1, 0);
+            lap(&mut self.tally, self.pipeline.operators.len() + 1, 0);
         }
         Ok(())
     }
@@ -185,9 +189,11 @@ impl Task for PipelineTask {
             return Ok(Step::Done);
         };
         let entry = feed.entry;
-        self.tally.begin_step();
+        if self.pipeline.source.cost.is_metered() {
+            self.tally.get_or_insert_with(|| Tally::new(&self.pipeline)).begin_step();
+        }
         let batch = self.pipeline.charge(entry).cost.enter(|| feed.morsel.next())?;
-        self.tally.lap(entry, batch.as_ref().map_or(0, Batch::rows));
+        lap(&mut self.tally, entry, batch.as_ref().map_or(0, Batch::rows));
         match batch {
             Some(batch) => self.push_through(batch, entry)?,
             None => self.end_feeds(self.feeds.len() - 1),
@@ -204,13 +210,7 @@ impl Task for PipelineTask {
             0 => middle..std::mem::replace(&mut self.lanes.end, middle),
             _ => self.pipeline.lanes.take(),
         };
-        Some(Box::new(Self {
-            pipeline: self.pipeline.clone(),
-            feeds: vec![feed],
-            lanes,
-            pushed: 0,
-            tally: Tally::new(&self.pipeline),
-        }))
+        Some(Box::new(Self { pipeline: self.pipeline.clone(), feeds: vec![feed], lanes, pushed: 0, tally: None }))
     }
 
     fn node(&self) -> Option<usize> {

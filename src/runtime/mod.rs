@@ -18,6 +18,7 @@ mod scheduler;
 mod scoped;
 mod signal;
 mod spill_space;
+mod stopwatch;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -46,6 +47,7 @@ pub use progress::Progress;
 pub use record::{Decision, PartitionRecord, StageRecord, Stretch, TaskRecord};
 pub use signal::{Signal, Ticket};
 pub use spill_space::{Extent, SpillSpace, TempFile};
+pub use stopwatch::Stopwatch;
 pub use task::{Step, Task, call_user, catch_panic};
 pub use this_thread::{as_if_on_worker, current_node, hash_is_constant, simd_enabled};
 pub use topology::Topology;

@@ -193,10 +193,10 @@ impl Run {
         }
         waits::take();
         let started = Instant::now();
-        let cpu_before = cpu_time_at(started);
+        let cpu_before = cpu_time_at(started, BETWEEN_TASKS);
         let result = stage.label.around(work);
-        let (cpu_after, ended) = (os::thread_cpu_time(), Instant::now());
-        LAST_CPU_TIME.set(Some((ended, cpu_after)));
+        let ended = Instant::now();
+        let cpu_after = cpu_time_at(ended, SHORT_TASK);
         let [start, end] = [started, ended].map(|moment| (moment - self.started).as_secs_f64());
         let cpu_seconds = cpu_after.saturating_sub(cpu_before).as_secs_f64();
         let (on_caller, waits) = (this_thread::worker().is_none(), waits::take().within(end - start));
@@ -218,14 +218,29 @@ impl Run {
     }
 }
 
-thread_local! {
-    /// When this thread last read its processor time, and what that was.
-    static LAST_CPU_TIME: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
+/// A thread counts as having run for all of so short a pause or task.
+const BETWEEN_TASKS: Duration = Duration::from_micros(20);
+const SHORT_TASK: Duration = Duration::from_micros(100);
+/// The longest that it may count so before the system is asked again.
+const MOST_ASSUMED: Duration = Duration::from_micros(500);
+
+#[derive(Clone, Copy)]
+struct CpuTime {
+    time: Duration,
+    at: Instant,
+    last_read: Instant,
 }
 
-/// Reading it takes a system call, which is saved where a task follows another too closely for a sleep between them.
-fn cpu_time_at(now: Instant) -> Duration {
-    const NO_SLEEP: Duration = Duration::from_micros(20);
-    let last = LAST_CPU_TIME.get().filter(|(then, _)| now - *then < NO_SLEEP);
-    last.map_or_else(os::thread_cpu_time, |(then, time)| time + (now - then))
+thread_local! {
+    static CPU_TIME: Cell<Option<CpuTime>> = const { Cell::new(None) };
+}
+
+/// This thread's processor time. The system call is saved if the last look was within `recently`.
+fn cpu_time_at(now: Instant, recently: Duration) -> Duration {
+    let current = match CPU_TIME.get().filter(|last| now - last.at < recently && now - last.last_read < MOST_ASSUMED) {
+        Some(last) => CpuTime { time: last.time + (now - last.at), at: now, ..last },
+        None => CpuTime { time: os::thread_cpu_time(), at: now, last_read: now },
+    };
+    CPU_TIME.set(Some(current));
+    current.time
 }

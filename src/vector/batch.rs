@@ -2,7 +2,7 @@
 
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 
-use super::{Vector, gather, mask};
+use super::{Scalar, Vector, gather, mask};
 
 /// A few thousand rows. A filter only narrows the selection; a column is gathered when someone asks for it.
 #[derive(Clone, Debug)]
@@ -34,6 +34,11 @@ impl Batch {
             None => self.columns[index].clone(),
             Some(rows) => self.columns[index].take(rows),
         }
+    }
+
+    /// The value in the nth selected row.
+    pub fn scalar(&self, column: usize, row: usize) -> Scalar {
+        self.columns[column].scalar(self.selection.as_ref().map_or(row, |rows| rows[row] as usize))
     }
 
     /// The selected rows of every column.
