@@ -211,6 +211,13 @@ impl Rounding {
 
 fn round(mut c: Call, rounding: Rounding) -> Result<Expr> {
     c.args.resize(2, int_literal(0));
+    // As in DuckDB, an unsigned number that may be rounded up gets a wider type.
+    match c.ty(0) {
+        _ if rounding == Rounding::Cut => {}
+        UTinyInt | USmallInt | UInteger => c = c.cast_arg(0, &BigInt)?,
+        UBigInt => c = c.cast_arg(0, &HugeInt)?,
+        _ => {}
+    }
     let (from, digits) = (c.ty(0), c.constant(1).and_then(Scalar::as_int));
     if from.physical() == Physical::Float {
         let unit = |digits: i128| 10f64.powf(digits.unsigned_abs() as f64);
