@@ -74,7 +74,7 @@ impl Tally {
 
     fn new(pipeline: &Arc<Pipeline>) -> Self {
         let parts = vec![(0, 0); pipeline.operators.len() + 2];
-        Self { pipeline: pipeline.clone(), parts, watch: Stopwatch::new(), steps: 0 }
+        Self { pipeline: pipeline.clone(), parts, watch: Stopwatch::start(), steps: 0 }
     }
 
     fn begin_step(&mut self) {
@@ -94,11 +94,11 @@ impl Tally {
     }
 
     fn hand_over(&mut self) {
-        let time_of = self.watch.reading();
+        let reading = self.watch.read();
         for (part, (rows, ticks)) in self.parts.iter_mut().map(std::mem::take).enumerate() {
             let charge = self.pipeline.charge(part);
             if ticks > 0 {
-                charge.cost.add_time(time_of(ticks));
+                charge.cost.add_time(reading.time_of(ticks));
             }
             charge.rows.iter().filter(|_| rows > 0).for_each(|meter| meter.add_rows(rows));
         }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crossbeam::utils::CachePadded;
+
 use super::label::{Label, Level};
 use super::{Counter, Counters};
 
@@ -15,7 +17,7 @@ scoped_tls::scoped_thread_local!(static CURRENT: Cost);
 /// A handle on one operator's totals. The default one measures nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Cost {
-    totals: Option<Arc<Totals>>,
+    totals: Option<Arc<CachePadded<Totals>>>,
     /// Not among the totals, whose cache line other workers write, since it is read for every batch.
     label: Label,
 }
@@ -36,6 +38,10 @@ impl Cost {
     /// That of the operator that this thread works for.
     pub fn current() -> Self {
         if CURRENT.is_set() { CURRENT.with(Self::clone) } else { Self::default() }
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        if CURRENT.is_set() { CURRENT.with(|cost| self.is_same(cost)) } else { !self.is_metered() }
     }
 
     pub(super) fn is_any_current() -> bool {

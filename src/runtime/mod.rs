@@ -51,7 +51,7 @@ pub use stopwatch::Stopwatch;
 pub use task::{Step, Task, call_user, catch_panic};
 pub use this_thread::{as_if_on_worker, current_node, hash_is_constant, simd_enabled};
 pub use topology::Topology;
-pub use waits::{TimedLock, Wait, Waits, during_read};
+pub use waits::{TimedLock, Wait, Waits};
 
 use crate::error::Result;
 use crate::settings::Settings;

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::label::{Label, Level};
 use super::this_thread::Mode;
-use super::{Counters, Waits, os, this_thread, waits};
+use super::{Counters, Stopwatch, Waits, os, this_thread, waits};
 use crate::error::{Result, error};
 use crate::settings::{Fault, Settings};
 
@@ -191,15 +191,15 @@ impl Run {
         if !self.is_metered {
             return work();
         }
-        waits::take();
-        let started = Instant::now();
-        let cpu_before = cpu_time_at(started, BETWEEN_TASKS);
+        waits::forget();
+        let watch = Stopwatch::start();
+        let cpu_before = cpu_time_at(watch.started, BETWEEN_TASKS);
         let result = stage.label.around(work);
-        let ended = Instant::now();
-        let cpu_after = cpu_time_at(ended, SHORT_TASK);
-        let [start, end] = [started, ended].map(|moment| (moment - self.started).as_secs_f64());
+        let reading = watch.read();
+        let cpu_after = cpu_time_at(reading.now, SHORT_TASK);
+        let [start, end] = [watch.started, reading.now].map(|moment| (moment - self.started).as_secs_f64());
         let cpu_seconds = cpu_after.saturating_sub(cpu_before).as_secs_f64();
-        let (on_caller, waits) = (this_thread::worker().is_none(), waits::take().within(end - start));
+        let (on_caller, waits) = (this_thread::worker().is_none(), waits::so_far(&reading));
         let stretch = TaskRecord { worker, start, end, cpu_seconds, on_caller, stretches: Vec::new(), waits };
         *record = Some(match record.take() {
             Some(earlier) => earlier.followed_by(stretch),

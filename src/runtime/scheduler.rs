@@ -44,6 +44,10 @@ impl Scheduler {
         self.node_count
     }
 
+    pub fn worker_count(&self) -> usize {
+        self.stealers.len()
+    }
+
     pub fn add_job(&self, job: &Arc<JobState>) {
         self.jobs.write().push(Arc::clone(job));
     }

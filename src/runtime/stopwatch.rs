@@ -1,4 +1,4 @@
-//! Times laps of a few microseconds, which the system's clock would slow by its own cost.
+//! Times spans of a few microseconds, which the system's clock would slow by its own cost.
 
 use std::time::{Duration, Instant};
 
@@ -6,28 +6,56 @@ use super::os::ticks;
 
 /// Counts the processor's ticks, whose rate it learns by running beside the system's clock.
 pub struct Stopwatch {
-    made: (Instant, u64),
-    lap_began: u64,
+    pub started: Instant,
+    first_tick: u64,
+    laps: Laps,
 }
 
-impl Stopwatch {
-    pub fn new() -> Self {
-        let made = (Instant::now(), ticks());
-        Self { made, lap_began: made.1 }
+/// The rate of the ticks, as of one moment.
+pub struct Reading {
+    pub now: Instant,
+    elapsed: Duration,
+    ticks: u64,
+}
+
+/// Counts ticks alone.
+pub(super) struct Laps(u64);
+
+impl Laps {
+    pub fn start() -> Self {
+        Self(ticks())
     }
 
     /// The ticks since the last lap.
-    #[inline]
     pub fn lap(&mut self) -> u64 {
-        let began = std::mem::replace(&mut self.lap_began, ticks());
+        let began = std::mem::replace(&mut self.0, ticks());
         // The counters of two cores may be a little apart.
-        self.lap_began.saturating_sub(began)
+        self.0.saturating_sub(began)
+    }
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        let (started, laps) = (Instant::now(), Laps::start());
+        Self { started, first_tick: laps.0, laps }
     }
 
-    /// Turns the ticks of the laps so far into time.
-    pub fn reading(&self) -> impl Fn(u64) -> Duration + use<> {
-        let (all_ticks, all_time) = (ticks().saturating_sub(self.made.1).max(1), self.made.0.elapsed());
-        move |ticks| all_time.mul_f64(ticks.min(all_ticks) as f64 / all_ticks as f64)
+    #[inline]
+    pub fn lap(&mut self) -> u64 {
+        self.laps.lap()
+    }
+
+    pub fn read(&self) -> Reading {
+        let (ticks, now) = (Laps(self.first_tick).lap().max(1), Instant::now());
+        Reading { now, elapsed: now - self.started, ticks }
+    }
+}
+
+impl Reading {
+    /// The time of ticks that were counted while the stopwatch ran.
+    pub fn time_of(&self, ticks: u64) -> Duration {
+        let share = ticks.min(self.ticks) as f64 / self.ticks as f64;
+        Duration::from_nanos((self.elapsed.as_nanos() as f64 * share) as u64)
     }
 }
 
@@ -37,14 +65,14 @@ mod tests {
 
     #[test]
     fn laps_lie_within_the_time_of_the_system_clock() {
-        let started = Instant::now();
-        let mut watch = Stopwatch::new();
+        let mut watch = Stopwatch::start();
         let laps = [0; 2].map(|_| {
             std::thread::sleep(Duration::from_millis(2));
             watch.lap()
         });
-        let times = laps.map(watch.reading());
+        let reading = watch.read();
+        let times = laps.map(|ticks| reading.time_of(ticks));
         assert!(times.iter().all(|time| !time.is_zero()));
-        assert!(times.iter().sum::<Duration>() <= started.elapsed());
+        assert!(times.iter().sum::<Duration>() <= reading.now - watch.started);
     }
 }

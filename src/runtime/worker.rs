@@ -11,6 +11,7 @@ use crossbeam::deque;
 
 use super::checkpoint::{attending, inject_into_step};
 use super::job::Entry;
+use super::memory::keeping_spares;
 use super::scheduler::Scheduler;
 use super::this_thread;
 use super::topology::{Seat, right_to_pin};
@@ -133,10 +134,12 @@ impl Worker {
             let counter = if node == self.seat.node { Counter::TasksOnOwnNode } else { Counter::TasksOnOtherNode };
             job.run.counters.add(counter, 1);
         }
-        let mut record = entry.record.take();
+        let (mut record, workers) = (entry.record.take(), self.scheduler.worker_count());
         let last_step = job.run.timed(job.stage, &mut record, self.index, || {
             let mode = job.run.mode(true);
-            this_thread::in_mode(mode, || attending(&job.run, || catch_panic(|| self.run_steps(&mut entry))))
+            let steps =
+                || this_thread::in_mode(mode, || attending(&job.run, || catch_panic(|| self.run_steps(&mut entry))));
+            keeping_spares(workers, steps)
         });
         entry.record = record;
         match last_step {

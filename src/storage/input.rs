@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::pipe;
 use crate::error::{Error, Result};
-use crate::runtime::{check_cancelled, during_read, inject};
+use crate::runtime::{Wait, check_cancelled, inject};
 use crate::settings::FaultPoint;
 
 /// Tells one state of a file from every other, without reading it.
@@ -96,7 +96,8 @@ impl Input for LocalFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let failed = |cause| Error::io("read", &self.path, cause);
         check_cancelled()?;
-        let read = inject(FaultPoint::FileRead).and_then(|()| during_read(|| self.file.read_exact_at(buffer, offset)));
+        let read =
+            inject(FaultPoint::FileRead).and_then(|()| Wait::Io.during(|| self.file.read_exact_at(buffer, offset)));
         // A write moves the file's times before its bytes, so bytes that are new are always found out here.
         if Version::from(self.file.metadata().map_err(failed)?) != self.version {
             return Err(changed(&self.path));

@@ -35,7 +35,7 @@ impl<T: Pod> PoolBuffer<T> {
         const { assert!(align_of::<T>() <= align_of::<u128>()) };
         // No limit admits an overflowing size, so the reservation refuses it.
         let bytes = len.saturating_mul(size_of::<T>());
-        let node = current_node() % reservation.account.pool.arenas.len();
+        let node = current_node() % reservation.payer.account.pool.arenas.len();
         if bytes < ARENA_MIN_BYTES || !Arena::is_supported() {
             reservation.resize(bytes)?;
             let mut heap = vec![0_u128; bytes.div_ceil(size_of::<u128>())];
@@ -43,7 +43,7 @@ impl<T: Pod> PoolBuffer<T> {
         }
         // Trimming waits until the memory is taken, or it could give back the very pages that would be reused.
         reservation.grow_to(bytes.checked_next_multiple_of(PAGE).unwrap_or(usize::MAX))?;
-        let account = &reservation.account;
+        let account = &reservation.payer.account;
         let grant = account.pool.arenas[node].take(reservation.bytes, zeroed).map_err(|cause| {
             error!(OutOfMemory, "the system refused {bytes} bytes ({cause}); lower memory_limit to spill sooner")
         })?;
@@ -65,7 +65,7 @@ impl<T: Pod> PoolBuffer<T> {
         self.len = self.len.min(len);
         let kept = (self.len * size_of::<T>()).next_multiple_of(PAGE);
         if self.heap.is_none() && kept < self.reservation.bytes {
-            let (pool, start) = (&self.reservation.account.pool, self.start.addr());
+            let (pool, start) = (&self.reservation.payer.account.pool, self.start.addr());
             // SAFETY: these pages came from this arena and lie past the new end. Shrinking the reservation
             // keeps them from being given back twice.
             unsafe { pool.arenas[self.node].give_back(start + kept..start + self.reservation.bytes) };

@@ -7,6 +7,7 @@ mod buffer;
 mod history;
 mod holders;
 mod janitor;
+mod payer;
 mod pool;
 mod ranges;
 #[cfg(test)]
@@ -22,14 +23,16 @@ pub use admission::Admission;
 pub use buffer::PoolBuffer;
 pub use history::MemorySample;
 pub(super) use janitor::Janitor;
+pub(super) use payer::keeping_spares;
 pub(super) use pool::MemoryPool;
 pub use pool::Usage;
 
-use super::{Cost, Counter, Counters, check_cancelled, inject};
+use super::{Counter, Counters, check_cancelled, inject};
 use crate::error::{Result, error};
 use crate::settings::FaultPoint;
 use history::History;
 use holders::Holders;
+use payer::Payer;
 
 /// What even the smallest query counts as wanting.
 const LEAST_CLAIM: usize = 2 << 20;
@@ -60,6 +63,10 @@ struct Account {
 }
 
 impl Account {
+    fn limit(&self) -> usize {
+        self.pool.limit().min(self.cap.as_ref().map_or(usize::MAX, |(cap, _)| *cap))
+    }
+
     fn note(&self, bytes: usize) {
         if let Some(history) = &self.history {
             history.note(bytes, || self.counters.get(Counter::BytesSpilled));
@@ -105,7 +112,7 @@ impl Memory {
 
     /// The engine's limit, or the statement's if that is less.
     pub fn limit(&self) -> usize {
-        self.0.pool.limit().min(self.0.cap.as_ref().map_or(usize::MAX, |(cap, _)| *cap))
+        self.0.limit()
     }
 
     /// Bytes reserved by all statements and loaded tables.
@@ -188,15 +195,13 @@ impl Memory {
     }
 
     fn empty_reservation(&self, consumer: &'static str) -> Reservation {
-        Reservation { account: Arc::clone(&self.0), cost: Cost::current(), consumer, bytes: 0 }
+        Reservation { payer: Payer::of(&self.0, consumer), bytes: 0 }
     }
 }
 
 /// Bytes set aside in the pool, until this is dropped.
 pub struct Reservation {
-    account: Arc<Account>,
-    cost: Cost,
-    consumer: &'static str,
+    payer: Arc<Payer>,
     bytes: usize,
 }
 
@@ -209,7 +214,7 @@ impl Reservation {
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
         if bytes > self.bytes {
             self.grow_to(bytes)?;
-            self.account.pool.trim();
+            self.payer.account.pool.trim();
         } else {
             self.shrink_to(bytes);
         }
@@ -218,30 +223,15 @@ impl Reservation {
 
     fn grow_to(&mut self, bytes: usize) -> Result<()> {
         check_cancelled()?;
-        inject(FaultPoint::Reserve).map_err(|cause| error!(OutOfMemory, "{}: {cause}", self.consumer))?;
-        let (account, more) = (&self.account, bytes - self.bytes);
-        let total = account.charge(self.consumer, more)?;
-        if let Err(error) = account.pool.acquire(self.consumer, more, || account.counters.add(Counter::Evictions, 1)) {
-            account.used.fetch_sub(more, Relaxed);
-            return Err(error);
-        }
-        let total = total.min(account.pool.used());
-        if total > account.peak.load(Relaxed) {
-            account.peak.fetch_max(total, Relaxed);
-        }
-        account.note(total);
-        self.cost.reserved(more);
+        inject(FaultPoint::Reserve).map_err(|cause| error!(OutOfMemory, "{}: {cause}", self.payer.consumer))?;
+        self.payer.take(bytes - self.bytes)?;
         self.bytes = bytes;
         Ok(())
     }
 
     fn shrink_to(&mut self, bytes: usize) {
         if bytes < self.bytes {
-            let (account, less) = (&self.account, self.bytes - bytes);
-            // First, so that no peak counts these bytes and also those that take their place.
-            self.cost.released(less);
-            account.note((account.used.fetch_sub(less, Relaxed) - less).min(account.peak.load(Relaxed)));
-            account.pool.release(self.consumer, less);
+            self.payer.give_back(self.bytes - bytes);
             self.bytes = bytes;
         }
     }

@@ -151,3 +151,23 @@ fn ranges_merge_split_and_fit_lowest_first() {
     set.remove(2..40, |piece| pieces.push(piece));
     assert_eq!((pieces, set.total(), set.last()), (vec![30..40, 10..25, 2..4], 62, Some(40..100)));
 }
+
+#[test]
+fn a_task_reuses_a_little_of_what_it_freed_and_leaves_none_reserved() {
+    let memory = memory(256 * MIB);
+    let kept = keeping_spares(2, || {
+        drop(memory.reserve("pages", MIB).unwrap());
+        let page = memory.reserve("pages", MIB + 1).unwrap();
+        assert_eq!((memory.used(), memory.peak()), (MIB + 1, MIB + 1));
+        drop(memory.reserve("pages", 3 * MIB).unwrap());
+        drop(page);
+        assert_eq!(memory.used(), MIB + 1);
+        assert!(memory.reserve("pages", 300 * MIB).is_err());
+        assert_eq!(memory.used(), 0);
+        drop(memory.reserve("pages", MIB).unwrap());
+        memory.reserve("pages", 100).unwrap()
+    });
+    assert_eq!(memory.used(), 100);
+    drop(kept);
+    assert_eq!((memory.used(), memory.held()), (0, 0));
+}
