@@ -18,8 +18,8 @@ use crate::vector::CACHED_BYTES;
 use crate::vector::{BatchList, Morsel};
 
 const OWNER: &str = "an aggregate";
-/// The groups whose table still fits the second-level cache.
-const CACHED_GROUPS: usize = 32 << 10;
+/// The groups that a partition aims at. Their table nearly fits the second-level cache.
+const PARTITION_GROUPS: usize = 32 << 10;
 
 /// The place of `expr` in `exprs`, where it is added if it is not there yet.
 pub fn place_in(exprs: &mut Vec<Expr>, expr: &Expr) -> usize {
@@ -59,7 +59,7 @@ impl Coordinator {
         let input_rows = self.planner.estimate(input).rows;
         // Too many partitions cost little and are coalesced, so the estimate of the groups is not trusted far.
         let groups = (self.planner.estimate(plan).rows * 2.0).max(input_rows / 8.0);
-        let partitions = if keys.is_empty() { 1 } else { partition_count(groups, CACHED_GROUPS, &context) };
+        let partitions = if keys.is_empty() { 1 } else { partition_count(groups, PARTITION_GROUPS, &context) };
         let sink = Arc::new(PartialAggregate::new(spec.clone(), partitions, input_rows, &context));
         let remedy = "each worker aggregates its own rows of that group, and their states are merged";
         let (names, notes) = (|| group_names(keys, &input.columns()), Notes::new(remedy, Default::default(), &context));

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 
-use super::simd::{self, simd};
-use super::{Flat, Int, Physical, Scalar, Values, gather, mask, with_ints};
+use super::{Flat, Physical, Scalar, Values, gather, mask};
 
 /// How a vector's rows map to its entries.
 #[derive(Clone, Debug)]
@@ -107,17 +106,17 @@ impl Vector {
     }
 
     /// Flat integers as a dictionary of their whole range, if that has under half as many values as there are rows.
+    /// An entry that no row has is NULL, so that no work is spent on it.
     pub fn over_range(&self) -> Option<Self> {
         let flat =
             Some(&self.entries).filter(|flat| matches!(self.shape, Shape::Flat) && flat.values.width().is_some())?;
         let (least, greatest) =
             flat.int_bounds().filter(|(low, high)| high.abs_diff(*low) < (self.len / 2).saturating_sub(1) as u128)?;
         let null_code = (greatest - least + 1) as u32;
-        let mut codes = with_ints!(&flat.values, ints =>
-            simd!(simd::collect(ints.iter().map(|int| int.cast::<i32>().wrapping_sub(least as i32) as u32))));
-        flat.nulls.iter().for_each(|valid| (!valid.inner()).set_indices().for_each(|row| codes[row] = null_code));
+        let codes = flat.offsets_from(least, null_code);
         let values = Values::narrowest((least..=greatest).chain([least]).collect());
-        let valid = !&mask::from_rows([null_code], values.len());
+        let valid =
+            &mask::from_rows(codes.iter().copied(), values.len()) & &!&mask::from_rows([null_code], values.len());
         let entries = Flat::new(values, Some(NullBuffer::new(valid)))
             .slice(0, null_code as usize + usize::from(flat.nulls.is_some()));
         Some(Self::dictionary(Arc::new(entries), codes))
@@ -138,9 +137,14 @@ impl Vector {
 
     /// The values in a form that can wait, and their bytes. Text that uses little of its heaps is copied, or a few
     /// rows that passed a filter would keep whole pages of a file in memory. Heaps of `spare_bytes` are let be.
+    /// A few rows are always copied, since they may be a slice of many.
     pub fn detached(&self, spare_bytes: usize) -> (Arc<Flat>, usize) {
         const MOST_WASTE: usize = 16;
-        let flat = self.flat();
+        const FEW_ROWS: usize = 1 << 10;
+        let flat = match self.shape {
+            Shape::Flat if self.len < FEW_ROWS => Arc::new(self.entries.take(&Vec::from_iter(0..self.len as u32))),
+            _ => self.flat(),
+        };
         let bytes = flat.bytes();
         if let Values::Bytes(texts) = &flat.values {
             let needed = bytes - texts.views.inner().len();

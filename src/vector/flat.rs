@@ -177,6 +177,14 @@ impl Flat {
         Self::new(values, self.nulls.as_ref().map(|nulls| gather::take_bits(nulls.inner(), rows).into()))
     }
 
+    /// How far each integer lies above `least`, which must be within 32 bits, and `null_code` for NULL.
+    pub fn offsets_from(&self, least: i128, null_code: u32) -> Vec<u32> {
+        let mut codes = with_ints!(&self.values, ints =>
+            simd!(simd::collect(ints.iter().map(|int| int.cast::<i32>().wrapping_sub(least as i32) as u32))));
+        self.nulls.iter().for_each(|valid| (!valid.inner()).set_indices().for_each(|row| codes[row] = null_code));
+        codes
+    }
+
     /// Nested values as byte strings in Arrow's row format, which compare, hash and are stored as text is. Other
     /// values are already that simple.
     pub fn packed(&self) -> Cow<'_, Self> {

@@ -216,3 +216,19 @@ fn a_decimal_with_more_digits_than_its_type_is_an_error() {
         assert!(from_arrow(&array).unwrap_err().to_string().contains("too many digits"));
     }
 }
+
+#[test]
+fn a_few_rows_that_wait_let_go_of_the_rest() {
+    let many = Vector::from(Flat::from(Vec::from_iter(0..100_000_i32)));
+    let (few, _) = many.slice(7, 2).detached(usize::MAX / 2);
+    assert_eq!(few.scalar(1), Scalar::Int(8));
+    assert!(with_ints!(&few.values, ints => ints.inner().capacity()) < 1000);
+}
+
+#[test]
+fn values_that_no_row_has_are_null_in_a_range() {
+    let coded = Vector::from(Flat::from(Vec::from_iter((0..100_i32).map(|row| row % 2 * 3)))).over_range().unwrap();
+    let entries: Vec<_> = (0..coded.entries().len()).map(|entry| coded.entries().scalar(entry)).collect();
+    assert_eq!(entries, [Scalar::Int(0), Scalar::Null, Scalar::Null, Scalar::Int(3)]);
+    assert!(coded.nulls().is_none_or(|nulls| nulls.null_count() == 0));
+}

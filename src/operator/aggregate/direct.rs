@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use crate::vector::simd::{self, simd};
-use crate::vector::{Flat, Int, Shape, Vector, gather, mask, with_ints};
+use crate::vector::simd::simd;
+use crate::vector::{Flat, Shape, Vector, gather, mask};
 
 const UNKNOWN: u32 = u32::MAX;
 const CLAIMED: u32 = u32::MAX - 1;
@@ -77,14 +77,7 @@ impl Domain {
         let Self::Ints { least, size } = *self else {
             return if let Shape::Dictionary(codes) = key.shape() { codes.clone() } else { vec![0; key.len()].into() };
         };
-        let flat = key.entries();
-        let mut numbers = with_ints!(&flat.values, ints => {
-            simd!(simd::collect(ints.iter().map(|int| int.cast::<i32>().wrapping_sub(least as i32) as u32)))
-        });
-        if let Some(valid) = &flat.nulls {
-            (!valid.inner()).set_indices().for_each(|row| numbers[row] = size as u32 - 1);
-        }
-        numbers.into()
+        key.entries().offsets_from(least.into(), size as u32 - 1).into()
     }
 }
 

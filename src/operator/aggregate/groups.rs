@@ -170,7 +170,9 @@ impl GroupIds {
     fn hash_look_up(&mut self, keys: &[Vector], rows: usize) -> Vec<u32> {
         if self.hashes.len() < self.count {
             let stored: Vec<_> = self.keys.iter_mut().map(|key| key.copy().into()).collect();
-            (self.hashes, self.slots) = (hash::hash_rows(&stored, self.count), Vec::new());
+            let room = std::mem::take(&mut self.slots).len() / 2;
+            self.hashes = hash::hash_rows(&stored, self.count);
+            self.make_room(room.saturating_sub(self.count).max(rows));
         }
         self.make_room(rows);
         let keys: Vec<_> = keys.iter().map(Vector::simple).collect();

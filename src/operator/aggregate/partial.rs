@@ -137,8 +137,8 @@ impl PartialAggregate {
         for stretch in cuts.windows(2).map(|ends| states.slice(ends[0], ends[1] - ends[0])) {
             let inside = self.stretches.add(&stretch.column(key).flat());
             self.whole.push(stretch.slice(inside.start, inside.len()), None)?;
-            self.shuffle(stretch.slice(0, inside.start))?;
-            self.shuffle(stretch.slice(inside.end, stretch.rows() - inside.end))?;
+            let ends = (0..inside.start).chain(inside.end..stretch.rows());
+            self.shuffle(stretch.select(ends.map(|row| row as u32).collect()))?;
         }
         Ok(())
     }

@@ -21,6 +21,8 @@ use crate::vector::simd::has_avx512;
 
 /// Fewer sequences do not repay a second pass over the frame.
 const LEAST_SEQUENCES: usize = 8 << 10;
+/// The passes need as much memory again, which a larger page may not leave.
+const MOST_BYTES: usize = 4 << 20;
 
 /// The `len` bytes of a page; `None` if it is better left to the library.
 pub fn by_own_decoder(stored: &Padded, len: usize, memory: &Memory) -> Result<Option<Padded>> {
@@ -28,7 +30,9 @@ pub fn by_own_decoder(stored: &Padded, len: usize, memory: &Memory) -> Result<Op
         let total = |of: fn(&Block) -> usize| blocks.iter().map(of).sum::<usize>();
         total(Block::sequence_count) >= LEAST_SEQUENCES && total(|block| block.literals) <= len / 2
     };
-    let blocks = (len >= 3 * LEAST_SEQUENCES).then(|| frame::blocks(stored, len)).flatten();
+    let blocks = (has_avx512() && (3 * LEAST_SEQUENCES..=MOST_BYTES).contains(&len))
+        .then(|| frame::blocks(stored, len))
+        .flatten();
     blocks.filter(is_mostly_matches).map_or(Ok(None), |blocks| decode(stored, &blocks, len, memory))
 }
 
@@ -98,6 +102,7 @@ mod tests {
         };
         assert_eq!(is_taken(numbers(60_000, || random.u64(..200_000))), has_avx512());
         assert!(!is_taken(numbers(60_000, || random.u64(..))));
+        assert!(!is_taken(numbers(MOST_BYTES / 8 + 1, || random.u64(..200_000))));
         assert!(!is_taken(numbers(4000, || random.u64(..200_000))));
     }
 
