@@ -95,3 +95,13 @@ fn ctrl_c_ends_the_program_wherever_it_waits_and_leaves_no_file() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }
+
+#[test]
+fn ctrl_c_leaves_nothing_of_data_that_was_being_generated() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut child = start(&["tpch", "--scale", "100", "--data", folder.path().join("data").to_str().unwrap()]);
+    wait_until(|| folder.path().read_dir().unwrap().count() > 0);
+    assert_eq!(bash(folder.path(), &format!("kill -INT {}", child.id())).0, 0);
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

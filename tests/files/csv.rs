@@ -66,6 +66,7 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("price\n1,500\n2,250,000\n", "thousands = ','", "1500\n2250000\n"),
         ("a,b,c\n1,x,2\n3,y,4\nTotal:,,6\n\n", "skip_totals = true", "1,x,2\n3,y,4\n"),
         ("a,b\nx,2\ny,4\nTOTAL,6\n", "skip_totals = true", "x,2\ny,4\n"),
+        ("a,b\nx,2\nTotal,2\nSource: a census,\n", "skip_totals = true", "x,2\nSource: a census,\n"),
         ("id,w,n\n,kg,-\n1,2.50,3\n", "skip_units = true", "1,2.5,3\n"),
         ("Loads\n\nt,w\ns,kg\n1,2.50\n2,3\n3,4\n", "skip_units = true", "1,2.5\n2,3.0\n3,4.0\n"),
         ("a,b\n Oslo ,1\nOslo,2\n\" Rome\",3\n", "trim = true", "Oslo,1\nOslo,2\n\" Rome\",3\n"),

@@ -8,6 +8,8 @@ use crate::storage::text::{Evidence, Fault, Rules, Survey};
 
 /// A guess at a row's start is tried on this many lines.
 const TRIAL_LINES: usize = 8;
+/// So many lines of notes may follow a row of totals.
+const MOST_NOTES: usize = 100;
 /// What spreadsheets call a row of totals, in lower case.
 const TOTAL_LABELS: [&str; 10] = [
     "total",
@@ -38,14 +40,14 @@ pub struct Layout {
 pub struct Seen {
     pub columns: Vec<Evidence>,
     rows: usize,
-    /// The label of the last row, if that seems to hold totals.
-    last_label: Option<String>,
+    /// Of the last row that is no note: its label, if it seems to hold totals.
+    last_label: Option<Option<String>>,
 }
 
 impl Seen {
-    /// The label of a row of totals that ends the file.
+    /// The label of a row of totals that ends the file, but for notes.
     pub fn totals(&self) -> Option<&str> {
-        self.last_label.as_deref().filter(|_| self.rows > 2)
+        self.last_label.as_ref()?.as_deref().filter(|_| self.rows > 1)
     }
 }
 
@@ -225,8 +227,11 @@ impl Survey for Layout {
             }
         }
         findings.rows += rows.len();
-        if let Some(last) = rows.last() {
-            findings.last_label = self.label_of_totals(text, &records, last).map(str::to_owned);
+        let values =
+            |row: &Row| row.clone().filter_map(|at| self.value(text, records.field(at as usize), false)).count();
+        // A note, such as a source, has one value.
+        if let Some(last) = rows.iter().rev().take(MOST_NOTES + 1).find(|row| values(row) > 1) {
+            findings.last_label = Some(self.label_of_totals(text, &records, last).map(str::to_owned));
         }
         Ok((records.end(), rows.len()))
     }
@@ -234,9 +239,7 @@ impl Survey for Layout {
     fn merge(&self, findings: &mut Seen, later: Seen) {
         findings.columns.iter_mut().zip(&later.columns).for_each(|(evidence, later)| evidence.merge(later));
         findings.rows += later.rows;
-        if later.rows > 0 {
-            findings.last_label = later.last_label;
-        }
+        findings.last_label = later.last_label.or(findings.last_label.take());
     }
 
     fn unfinished(&self) -> &'static str {

@@ -30,6 +30,8 @@ impl Staging {
         let lock = File::open(folder.path())?;
         // Where there are no locks, nobody can take this one either.
         lock.try_lock().ok();
+        // So that it has contents before there is any output.
+        File::create(folder.path().join("locked"))?;
         Ok(Self { folder, _lock: lock })
     }
 
@@ -59,7 +61,7 @@ mod tests {
     fn only_folders_that_nobody_holds_are_removed() {
         let parent = tempfile::tempdir().unwrap();
         let [live, dead] = [(); 2].map(|()| Staging::inside(parent.path()).unwrap());
-        [&live, &dead].iter().for_each(|staging| fs::write(staging.path().join("new"), "rows").unwrap());
+        fs::write(live.path().join("new"), "rows").unwrap();
         dead._lock.unlock().unwrap();
         Staging::inside(parent.path()).unwrap();
         assert!(live.path().join("new").exists() && !dead.path().exists());

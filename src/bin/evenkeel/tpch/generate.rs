@@ -16,7 +16,7 @@ use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
 
 use super::skew;
-use crate::Result;
+use crate::{Result, interrupt};
 
 const ROW_GROUP_ROWS: f64 = 120_000.0;
 /// The entry of a file's metadata that holds the exponent of its skew.
@@ -80,7 +80,9 @@ impl Data {
                 format!("'{shown}' exists but has no {}.parquet; give --data a new folder", missing.name).into()
             );
         }
-        self.generate(folder).map_err(|cause| format!("cannot generate TPC-H data in '{shown}': {cause}").into())
+        // Ctrl-C then waits for the unfinished files to be removed.
+        interrupt::cancellable(|_| self.generate(folder))
+            .map_err(|cause| format!("cannot generate TPC-H data in '{shown}': {cause}").into())
     }
 
     /// Reads past the engine, which would keep the footer.
@@ -138,6 +140,9 @@ impl Table {
         let writer = ArrowWriter::try_new(File::create(self.path(folder))?, schema, Some(properties))?;
         let (mut file, factory) = writer.into_serialized_writer()?;
         for wave in parts.chunks(thread::available_parallelism()?.get()) {
+            if interrupt::is_pending() {
+                return Err("cancelled".into());
+            }
             thread::scope(|scope| -> Result<()> {
                 let encoders: Vec<_> =
                     wave.iter().map(|part| scope.spawn(|| self.encode(data, *part, &factory))).collect();
