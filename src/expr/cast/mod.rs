@@ -71,6 +71,7 @@ pub fn can_cast(from: &DataType, to: &DataType) -> bool {
         (Null | Text, _) | (_, Text) | (Binary, Uuid) | (Uuid, Binary) => true,
         (List(from), List(to)) => can_cast(from, to),
         (Map(key, value), Map(new_key, new_value)) => can_cast(key, new_key) && can_cast(value, new_value),
+        (Struct(from), Map(_, value)) => !is_unnamed(from) && from.iter().all(|field| can_cast(&field.ty, value)),
         (Struct(from), Struct(to)) => nested::sources(from, to).is_some_and(|sources| {
             sources
                 .iter()

@@ -39,9 +39,31 @@ pub(super) fn convert(caster: &Caster, flat: &Flat, from: &DataType, to: &DataTy
         });
         return Structs { members: members.collect::<Result<_>>()?, nulls: structs.nulls }.into_vector(to);
     }
+    if let DataType::Struct(fields) = from {
+        return as_map(caster, Structs::open(flat, from)?, fields, to);
+    }
     let (old, new) = from.item().zip(to.item()).expect("the cast was checked");
     let lists = Lists::open(flat, from)?.compact()?;
     Lists { items: caster.convert(&lists.items, &old, &new)?, ..lists }.into_vector(to)
+}
+
+/// The members' names become keys, which is how JSON holds a map.
+fn as_map(caster: &Caster, structs: Structs, fields: &[Field], to: &DataType) -> Result<Vector> {
+    let (DataType::Map(key, value), Some(entry)) = (to, to.item()) else { unreachable!("the cast was checked") };
+    let rows = structs.members[0].len();
+    let is_valid = |row: usize| structs.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+    let places = |of: &dyn Fn(usize, usize) -> usize| -> Vec<u32> {
+        let valid_rows = (0..rows).filter(|&row| is_valid(row));
+        valid_rows.flat_map(|row| (0..fields.len()).map(move |member| of(row, member) as u32)).collect()
+    };
+    let names: Texts = fields.iter().map(|field| field.name.as_bytes()).collect();
+    let keys = caster.convert(&Flat::new(names, None).into(), &DataType::Text, key)?;
+    let values = structs.members.iter().zip(fields).map(|(member, field)| caster.convert(member, &field.ty, value));
+    let values = Vector::concat(&values.collect::<Result<Vec<_>>>()?);
+    let members =
+        vec![keys.take(&places(&|_, member| member)), values.take(&places(&|row, member| member * rows + row))];
+    let lengths = (0..rows).map(|row| if is_valid(row) { fields.len() } else { 0 });
+    Lists::new(lengths, Structs { members, nulls: None }.into_vector(&entry)?, structs.nulls.clone())?.into_vector(to)
 }
 
 /// Text in quotes, with a backslash before each quote and backslash.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::options::{Existing, WriteOptions};
 use super::staging::Staging;
 use crate::error::{Error, Result, error};
-use crate::runtime::inject;
+use crate::runtime::{Wait, inject};
 use crate::settings::{AllowedFolders, FaultPoint};
 use crate::storage::format::Format;
 use crate::storage::{hive, listing};
@@ -25,10 +25,10 @@ pub struct Output {
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         inject(FaultPoint::FileWrite)?;
-        match &mut self.file {
+        Wait::Io.during(|| match &mut self.file {
             Some(file) => file.write(bytes),
             None => self.file.insert(OpenOptions::new().append(true).open(&self.path)?).write(bytes),
-        }
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
