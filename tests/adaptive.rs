@@ -215,7 +215,9 @@ fn queries_that_each_need_the_whole_limit_take_turns() {
 fn a_partition_that_does_not_fit_is_partitioned_again() {
     let settings = [("memory_limit", "12MiB"), ("threads", "2"), ("shuffle_partitions", "1")];
     let join = "select count(*), max(a.page || b.page) from events a join events b using (cents)";
-    let aggregate = "select count(*), max(m) from (select cents, max(page) as m from events group by cents)";
+    // Keys that are in order would not be shuffled at all.
+    let aggregate =
+        "select count(*), max(m) from (select cents * 7919 % 200003, max(page) as m from events group by 1)";
     for sql in [join, aggregate] {
         assert!(checked(&settings, sql).counters.contains_key("partitions_repartitioned"), "{sql}");
     }

@@ -59,7 +59,7 @@ fn settings_belong_to_their_session_unless_engine_wide() {
 #[test]
 fn a_capped_query_spills_within_its_cap() {
     let (engine, cap) = (engine(), 8 << 20);
-    let sql = "select count(*) from (select range * 7919 as a, range as b from range(1500000) group by all)";
+    let sql = "select count(*) from (select range * 7919 % 1500007 * 1000003 from range(1500000) group by all)";
     let mut rows = engine.query(sql).memory_limit(cap).run().unwrap();
     assert_eq!(rows.by_ref().next().unwrap().unwrap().column(0).as_primitive::<Int64Type>().value(0), 1_500_000);
     assert!(rows.profile().peak_memory_bytes <= cap && rows.profile().counters.contains_key("bytes_spilled"));
