@@ -70,11 +70,22 @@ fn regrouped(value: &Expr, keys: &HashMap<Expr, Expr>) -> Expr {
     value.replace(&mut |node| match (keys.get(node), &node.op) {
         (_, Op::Literal(_)) => None,
         (None, Op::And | Op::Or) => regrouped_chain(node, keys),
+        (None, Op::Call(function)) if function.name == "||" => regrouped_chain(node, keys),
+        (None, Op::Retype) => Some(regrouped_widening(node, keys)),
         (key, _) => key.cloned(),
     })
 }
 
-/// Chains of AND and OR are flat, so a key that is such a chain may be only a run of the terms of another.
+/// Casts that keep every value make one node, so a key that is such a cast may be only the first step of another.
+fn regrouped_widening(node: &Expr, keys: &HashMap<Expr, Expr>) -> Expr {
+    let (own, read) = (regrouped(&node.args[0], keys), node.args[0].columns());
+    let is_grouped = !own.columns().iter().any(|id| read.contains(id));
+    let alike = keys.iter().filter(|(key, _)| !is_grouped && key.op == Op::Retype && key.args == node.args);
+    let stored = alike.min_by_key(|(key, _)| key.ty.to_string()).map_or(own, |(_, column)| column.clone());
+    Expr::new(Op::Retype, vec![stored], node.ty.clone())
+}
+
+/// Chains of AND, OR and `||` are flat, so a key that is such a chain may be only a run of the terms of another.
 fn regrouped_chain(chain: &Expr, keys: &HashMap<Expr, Expr>) -> Option<Expr> {
     let run_of = |key: &Expr| {
         chain.args.windows(key.args.len()).position(|run| run == key.args).map(|at| at..at + key.args.len())

@@ -90,7 +90,7 @@ pub const ENTRIES: &[Entry] = &[
         c.writes(Text, |row, out| {
             for &byte in row.bytes(0) {
                 out.extend((byte.is_ascii() && !byte.is_ascii_alphanumeric() && byte != b'_').then_some(b'\\'));
-                out.push(byte);
+                if byte == 0 { out.extend(b"x00") } else { out.push(byte) }
             }
         })
     }),
