@@ -109,7 +109,8 @@ pub const ENTRIES: &[Entry] = &[
     }),
     entry("bit_count(x integer)", "How many bits are set. | bit_count(7) => 3", |c| {
         let (least, greatest) = c.ty(0).int_range();
-        c.each(TinyInt, move |row| (row.wide(0) & greatest.wrapping_sub(least)).count_ones())
+        let ty = if matches!(c.ty(0), HugeInt | UBigInt) { SmallInt } else { TinyInt };
+        c.each(ty, move |row| (row.wide(0) & greatest.wrapping_sub(least)).count_ones())
     }),
     entry("random()", "A random number from 0 up to 1. | random() < 1 => true", |c| {
         c.volatile().each(Double, |_| fastrand::f64())

@@ -33,7 +33,7 @@ pub const ENTRIES: &[Entry] = &[
         "// divide(a number, b number)",
         "The quotient, cut towards zero for integers. Division by zero is an error. | -7 // 2 => -3",
         |c| {
-            let ty = unified_type(&c.args)?;
+            let ty = operand_type(&c.args)?;
             if ty.is_integer() {
                 return divide_integers(c.cast_all(&ty)?, false);
             }
@@ -46,7 +46,7 @@ pub const ENTRIES: &[Entry] = &[
         },
     ),
     entry("% mod(a number, b number)", "The remainder, with the sign of `a`. | -7 % 4 => -3", |c| {
-        let ty = match unified_type(&c.args)? {
+        let ty = match operand_type(&c.args)? {
             Decimal { .. } if rescaled_digits(&c) > MAX_PRECISION => Double,
             ty => ty,
         };
@@ -77,16 +77,22 @@ pub const ENTRIES: &[Entry] = &[
         })
     }),
     entry(">>(x integer, bits integer)", "Shifts right. | 16 >> 2 => 4", |c| {
-        let ty = unified_type(&c.args)?;
+        let ty = operand_type(&c.args)?;
         let (least, greatest) = ty.int_range();
         let width = i64::from(greatest.ilog2()) + 1 + i64::from(least < 0);
         c.each(ty, move |row| if (0..width).contains(&row.int(1)) { row.wide(0) >> row.int(1) } else { 0 })
     }),
 ];
 
+/// As in DuckDB, narrow signed and unsigned integers meet in a `BIGINT` unless one holds the other.
+fn operand_type(args: &[Expr]) -> Result<DataType> {
+    let ty = unified_type(args)?;
+    Ok(if matches!(ty, SmallInt | Integer) && args.iter().all(|arg| arg.ty != ty) { BigInt } else { ty })
+}
+
 /// An integer literal widens a small type, since `tiny + 1` should not overflow where `tiny + 1::INTEGER` does not.
 fn arithmetic_type(args: &[Expr]) -> Result<DataType> {
-    let ty = unified_type(args)?;
+    let ty = operand_type(args)?;
     let is_small = matches!(ty, TinyInt | SmallInt | UTinyInt | USmallInt);
     Ok(common_type(&args[0].ty, &args[1].ty).filter(|_| is_small).unwrap_or(ty))
 }
@@ -153,7 +159,7 @@ fn negate(c: Call) -> Result<Expr> {
 }
 
 fn divide(c: Call) -> Result<Expr> {
-    let ty = if unified_type(&c.args)? == Float { Float } else { Double };
+    let ty = if operand_type(&c.args)? == Float { Float } else { Double };
     let single = ty == Float;
     c.cast_all(&ty)?.kernel(ty, move |rows| {
         let (a, b) = (rows.values(0), rows.values(1));
@@ -214,7 +220,7 @@ fn bitwise(c: Call, op: Bitwise) -> Result<Expr> {
             Bitwise::Xor => a ^ b,
         }))))
     }
-    let ty = unified_type(&c.args)?;
+    let ty = operand_type(&c.args)?;
     c.kernel(ty, move |rows| {
         let width = rows.args.iter().filter_map(|arg| arg.entries().values.width()).max();
         with_width!(width.expect("the operands are integers"), T => combine::<T>(rows, op))
