@@ -194,6 +194,7 @@ fn divide_integers(c: Call, remainder: bool) -> Result<Expr> {
             let (a, b) = (row.wide(0), row.wide(1));
             let quotient = match (i64::try_from(a), i64::try_from(b)) {
                 (_, Ok(0)) => return Err(division_by_zero()),
+                (_, Ok(-1)) if remainder => return 0_i128.push_to(out),
                 (Ok(a), Ok(b @ 1..)) => Some((a / b).into()),
                 _ => a.checked_div(b).filter(fits),
             };
