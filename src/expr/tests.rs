@@ -123,7 +123,7 @@ fn integer_arithmetic_is_exact_or_fails() {
             let pool: Vec<_> = ints(Width::W128).into_iter().filter(|int| fits(&int.as_int().unwrap())).collect();
             for (name, compute) in models {
                 let model = |a: &Scalar, b: &Scalar| match (a.as_int(), b.as_int()) {
-                    (Some(a), Some(-1)) if name == "%" && a == ty.int_range().0 => None,
+                    (Some(_), Some(-1)) if name == "%" => Some(Scalar::Int(0)),
                     (Some(a), Some(b)) => compute(a, b).filter(fits).map(Scalar::Int),
                     _ => Some(Scalar::Null),
                 };

@@ -8,7 +8,7 @@ use sqlparser::tokenizer::Token;
 
 use super::binder::unsupported;
 use super::dialect::Grammar;
-use super::limits::check_depth;
+use super::limits::{check_depth, with_stack};
 use crate::error::{Result, error, suggestion};
 use crate::vector::{DataType, Field, MAX_PRECISION};
 
@@ -57,7 +57,7 @@ pub fn type_named(text: &str) -> Result<DataType> {
 fn bind_at(ty: &ast::DataType, depth: usize) -> Result<DataType> {
     use ast::DataType as T;
     check_depth(depth)?;
-    let inner = |ty| bind_at(ty, depth + 1);
+    let inner = |ty| with_stack(0, || bind_at(ty, depth + 1));
     Ok(match ty {
         T::Decimal(digits) | T::Numeric(digits) | T::Dec(digits) if *digits != ExactNumberInfo::None => {
             decimal(digits)?
