@@ -108,9 +108,9 @@ impl Labels {
         found.map(|(_, name)| name.as_str())
     }
 
-    /// Whether a function is one of those that spell a label.
+    /// Whether a function is one of those that spell a label, or was made for one of them.
     pub fn is_frame(name: &str) -> bool {
-        own_frame(name).is_some()
+        name.contains(module_path!())
     }
 }
 

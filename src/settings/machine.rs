@@ -10,8 +10,18 @@ pub fn cores() -> usize {
     *CORES
 }
 
+pub fn default_memory_limit() -> usize {
+    limit_within(memory_bytes())
+}
+
+/// 80% of `bytes`, or less if that leaves no room for what lies outside the pool: a tenth of the limit and 64 MiB.
+fn limit_within(bytes: usize) -> usize {
+    let with_room = bytes.saturating_sub(64 << 20) / 11 * 10;
+    with_room.clamp(bytes / 4, bytes / 5 * 4) >> 20 << 20
+}
+
 /// The machine's memory, or the cgroup's if that is less.
-pub fn memory_bytes() -> usize {
+fn memory_bytes() -> usize {
     /// Assumed where the system does not tell.
     const MODEST: u64 = 2 << 30;
     static BYTES: LazyLock<u64> = LazyLock::new(|| read_memory_bytes().unwrap_or(MODEST));
@@ -30,4 +40,14 @@ fn cgroup_bytes(system: &mut System) -> Option<u64> {
     let only_identity = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, only_identity);
     Some(system.process(pid)?.cgroup_limits()?.total_memory)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_machine_keeps_room_for_the_program() {
+        assert_eq!([64, 200, 1000].map(|mebibytes| limit_within(mebibytes << 20) >> 20), [16, 123, 800]);
+    }
 }

@@ -106,8 +106,8 @@ settings! {
     threads: usize as Count<1, 1024> = machine::cores();
     /// Pin each worker to a core, when there is one worker for each core and no other engine is pinned to them.
     pin_workers: bool as Flag = true;
-    /// Memory for all queries and loaded tables. By default, 80% of the machine's or the cgroup's.
-    memory_limit: usize as Size<MIB> = (machine::memory_bytes() / 5 * 4) >> 20 << 20, ["max_memory"];
+    /// Memory for all queries and loaded tables. By default, up to 80% of the machine's or the cgroup's.
+    memory_limit: usize as Size<MIB> = machine::default_memory_limit(), ["max_memory"];
     /// Most of that memory for any one query, which spills to stay within it; `auto` sets no cap.
     query_memory_limit: Option<usize> as Optional<Size<MIB>> = None;
     /// Folder for spill files. By default, the system's temporary folder.

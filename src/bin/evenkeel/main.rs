@@ -51,7 +51,7 @@ struct Arguments {
     /// Give each statement's time on standard error, as the shell does
     #[arg(long)]
     timer: bool,
-    /// Most memory to use, such as 256MiB [default: 80% of the machine's]
+    /// Most memory to use, such as 256MiB [default: up to 80% of the machine's]
     #[arg(long, global = true, value_name = "SIZE")]
     memory_limit: Option<String>,
     /// Folder for spill files [default: the system's temporary folder]
