@@ -31,7 +31,7 @@ def names(text: str) -> list[str]:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="perf/compare", description=__doc__)
     add = parser.add_argument
-    add("workload", nargs="?", default="tpch", help="tpch (the default), keys, or a suite's .sql file")
+    add("workload", nargs="?", default="tpch", help="tpch (the default), keys, music, or a suite's .sql file")
     add("--scale", type=float, default=1, help="size of the data (default: 1)")
     add("--seed", type=int, default=1, help="draws TPC-H's parameters, or a suite's data (default: 1)")
     add("--skew", type=float, metavar="Z", help="give TPC-H's foreign keys a Zipf distribution")
